@@ -1,0 +1,1 @@
+//! Tables by name, and the commands that create and write them.

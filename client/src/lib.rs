@@ -1,0 +1,1 @@
+//! Submits and follows jobs on a cluster.

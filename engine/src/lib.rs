@@ -1,0 +1,1 @@
+//! Sessions, physical planning and the embedded runner.

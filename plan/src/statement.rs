@@ -1,0 +1,29 @@
+//! The steps of a job.
+
+use crate::command::Command;
+use crate::expr::Expr;
+use crate::relation::Relation;
+use crate::types::DataType;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Statement {
+    Query(Relation),
+    Explain(Box<Statement>),
+    Session(SessionStatement),
+    Command(Box<Command>),
+}
+
+/// A change that lasts as long as the session, and stores nothing.
+#[derive(Debug, Clone, PartialEq)]
+pub enum SessionStatement {
+    /// `SET`, `SET key` and `SET key=value`.
+    Set { key: Option<String>, value: Option<String> },
+    Reset { key: Option<String> },
+    Use { database: String },
+    /// `CREATE TEMPORARY VIEW ... USING format` has a read of files as its query.
+    CreateTempView { name: String, columns: Vec<String>, query: Relation, replace: bool },
+    DeclareVariable { name: String, data_type: Option<DataType>, default: Option<Expr>, replace: bool },
+    /// `query` gives at most one row, with a column for each name.
+    SetVariables { names: Vec<String>, query: Relation },
+    DropVariable { name: String, if_exists: bool },
+}

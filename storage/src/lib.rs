@@ -1,0 +1,3 @@
+//! Object stores, file formats, scans, writes and commits.
+
+pub mod write;
