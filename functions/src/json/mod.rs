@@ -1,0 +1,5 @@
+//! To be filled.
+
+use crate::Family;
+
+pub static FAMILIES: &[&Family] = &[];

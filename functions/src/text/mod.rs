@@ -1,0 +1,3 @@
+//! Strings and binary values.
+
+pub mod regex;
