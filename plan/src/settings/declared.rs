@@ -1,7 +1,7 @@
 //! Every setting that Headrace honours. `docs/settings.md` is made from this list.
 
 use super::Setting;
-use super::ValueKind::{Flag, Number, OneOf, Secret, Size, Text};
+use super::ValueKind::{Count, Flag, Number, OneOf, Secret, Size, Text};
 
 macro_rules! declare {
     ($($(#[doc = $description:literal])+ $constant:ident: $name:literal, $kind:expr, $default:expr;)+) => {
@@ -35,6 +35,14 @@ declare! {
     PARTITION_OVERWRITE_MODE: "spark.sql.sources.partitionOverwriteMode", OneOf(&["STATIC", "DYNAMIC"]), Some("STATIC");
     /// How Parquet files are compressed.
     PARQUET_COMPRESSION: "spark.sql.parquet.compression.codec", Text, Some("snappy");
+    /// How ORC files are compressed.
+    ORC_COMPRESSION: "spark.sql.orc.compression.codec", Text, Some("zstd");
+    /// How long a write to a store may show no sign of life before the next write clears its files.
+    WRITE_LEASE_SECONDS: "headrace.write.leaseSeconds", Number, Some("600");
+    /// Whether `VACUUM` refuses to keep less than the table's retention period.
+    VACUUM_RETENTION_CHECK: "spark.databricks.delta.retentionDurationCheck.enabled", Flag, Some("true");
+    /// Whether writes to a Delta table may add columns, as with the option `mergeSchema`.
+    DELTA_MERGE_SCHEMA: "spark.databricks.delta.schema.autoMerge.enabled", Flag, Some("false");
     /// The most rows in one written file; 0 is no limit.
     MAX_RECORDS_PER_FILE: "spark.sql.files.maxRecordsPerFile", Number, Some("0");
 
@@ -44,9 +52,58 @@ declare! {
     S3_ACCESS_KEY: "spark.hadoop.fs.s3a.access.key", Secret, None;
     /// By default, `AWS_SECRET_ACCESS_KEY`.
     S3_SECRET_KEY: "spark.hadoop.fs.s3a.secret.key", Secret, None;
+    /// By default, `AWS_SESSION_TOKEN`.
+    S3_SESSION_TOKEN: "spark.hadoop.fs.s3a.session.token", Secret, None;
+    /// By default, `AWS_REGION`, else `us-east-1`.
+    S3_REGION: "spark.hadoop.fs.s3a.endpoint.region", Text, None;
+    /// With an endpoint, `false` puts the bucket in the host name.
+    S3_PATH_STYLE: "spark.hadoop.fs.s3a.path.style.access", Flag, Some("true");
+    /// Whether an endpoint that has no scheme means `https`.
+    S3_SSL: "spark.hadoop.fs.s3a.connection.ssl.enabled", Flag, Some("true");
+    /// An anonymous provider sends unsigned requests. Any other means the usual search for credentials.
+    S3_CREDENTIALS_PROVIDER: "spark.hadoop.fs.s3a.aws.credentials.provider", Text, None;
+    /// A service account's key file. By default, `GOOGLE_APPLICATION_CREDENTIALS`.
+    GCS_KEY_FILE: "spark.hadoop.fs.gs.auth.service.account.json.keyfile", Text, None;
+    /// By default, `AZURE_STORAGE_ACCOUNT_KEY`. Each Azure setting may end in `.ACCOUNT.dfs.core.windows.net`.
+    AZURE_ACCOUNT_KEY: "spark.hadoop.fs.azure.account.key", Secret, None;
+    /// By default, `AZURE_STORAGE_SAS_TOKEN`.
+    AZURE_SAS_TOKEN: "spark.hadoop.fs.azure.sas.fixed.token", Secret, None;
+    /// By default, `AZURE_CLIENT_ID`.
+    AZURE_CLIENT_ID: "spark.hadoop.fs.azure.account.oauth2.client.id", Text, None;
+    /// By default, `AZURE_CLIENT_SECRET`.
+    AZURE_CLIENT_SECRET: "spark.hadoop.fs.azure.account.oauth2.client.secret", Secret, None;
+    /// The address that issues tokens, which names the tenant. By default, `AZURE_TENANT_ID` does.
+    AZURE_TOKEN_ENDPOINT: "spark.hadoop.fs.azure.account.oauth2.client.endpoint", Text, None;
+    /// How often a request to an object store is repeated after a passing failure.
+    STORE_RETRIES: "headrace.store.retries", Number, Some("10");
 
+    /// A Parquet table's schema is the union of all its files' schemas, not that of the first file.
+    PARQUET_MERGE_SCHEMA: "spark.sql.parquet.mergeSchema", Flag, Some("false");
+    /// The same for ORC.
+    ORC_MERGE_SCHEMA: "spark.sql.orc.mergeSchema", Flag, Some("false");
+    /// Parquet's unannotated binary columns are strings.
+    PARQUET_BINARY_AS_STRING: "spark.sql.parquet.binaryAsString", Flag, Some("false");
+    /// The calendar of old dates and timestamps in Parquet files that Spark did not write.
+    PARQUET_DATETIME_REBASE: "spark.sql.parquet.datetimeRebaseModeInRead", OneOf(&["EXCEPTION", "LEGACY", "CORRECTED"]), Some("CORRECTED");
+    /// The same for INT96 timestamps.
+    PARQUET_INT96_REBASE: "spark.sql.parquet.int96RebaseModeInRead", OneOf(&["EXCEPTION", "LEGACY", "CORRECTED"]), Some("CORRECTED");
+    /// Partition columns get the type that their values suggest. Otherwise they are strings.
+    PARTITION_TYPE_INFERENCE: "spark.sql.sources.partitionColumnTypeInference.enabled", Flag, Some("true");
+    /// The column that takes the text of a malformed CSV or JSON record.
+    CORRUPT_RECORD_COLUMN: "spark.sql.columnNameOfCorruptRecord", Text, Some("_corrupt_record");
+
+    /// Where an embedded run spills. By default, the system's temporary folder.
+    LOCAL_DIR: "spark.local.dir", Text, None;
     /// The number of partitions in a stage. By default, it follows the cores and the size of the input.
-    PARTITIONS: "headrace.partitions", Number, None;
+    PARTITIONS: "headrace.partitions", Count(100_000), None;
     /// The largest join side that is sent whole to every task; -1 sends none.
     BROADCAST_THRESHOLD: "spark.sql.autoBroadcastJoinThreshold", Size, Some("128m");
+}
+
+/// Whether `name` gives an object store or a catalog its address or keys. A process fixes these as it starts.
+pub fn names_a_store(name: &str) -> bool {
+    Setting::named(name).is_some()
+        && ["spark.hadoop.fs.", "spark.hadoop.google.", "spark.hadoop.hive.metastore."]
+            .iter()
+            .any(|p| name.starts_with(p))
 }

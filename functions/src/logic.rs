@@ -1,0 +1,121 @@
+//! `AND`, `OR`, `NOT` and the tests for NULL.
+//!
+//! Spark skips the right side of `a AND b` where `a` is false, and users rely on that to keep bad
+//! values from a cast or a division. DataFusion evaluates both sides, and moves conjuncts about
+//! freely. So the parts of `b` that can fail are wrapped in `CASE WHEN a IS NOT FALSE`, and the
+//! conjunction stays one that filters can be pushed from and joins found in.
+
+use std::ops::Not;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::utils::split_binary;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
+use headrace_plan::{DataType, Dialect, Result};
+
+use crate::conditional::lazy_case;
+use crate::errors::mismatch;
+use crate::kernel::KernelUdf;
+use crate::types::sql_name;
+use crate::{Call, Family, Function, Typed};
+
+pub(crate) static FAMILY: Family = Family {
+    functions: &[
+        Function::scalar("and or", 2, 2, connect)
+            .named(|call| format!("({} {} {})", call.arg(0), call.name.to_uppercase(), call.arg(1))),
+        Function::scalar("not !", 1, 1, not).named(|call| format!("(NOT {})", call.arg(0))),
+        Function::scalar("isnull", 1, 1, |mut call| Ok(test(call.take(0).expr.is_null())))
+            .named(|call| format!("({} IS NULL)", call.arg(0))),
+        Function::scalar("isnotnull", 1, 1, |mut call| Ok(test(call.take(0).expr.is_not_null())))
+            .named(|call| format!("({} IS NOT NULL)", call.arg(0))),
+    ],
+    kernels: &[],
+};
+
+fn test(expr: Expr) -> Typed {
+    Typed::new(expr, DataType::Boolean, false)
+}
+
+fn not(mut call: Call) -> Result<Typed> {
+    match call.semantics.dialect {
+        Dialect::Spark => call.cast_arg(0, &DataType::Boolean)?,
+        Dialect::DuckDb => call.force_arg(0, &DataType::Boolean)?,
+    }
+    let value = call.take(0);
+    Ok(Typed { expr: value.expr.not(), ..value })
+}
+
+fn connect(mut call: Call) -> Result<Typed> {
+    let (left, right) = (call.type_of(0), call.type_of(1));
+    let is_valid = match (left, right) {
+        (DataType::Boolean | DataType::Null, DataType::Boolean | DataType::Null) => true,
+        (DataType::Boolean, DataType::String) | (DataType::String, DataType::Boolean) => call.semantics.ansi,
+        _ => false,
+    };
+    if !is_valid && call.semantics.dialect == Dialect::Spark {
+        let subclass = if left == right { "BINARY_OP_WRONG_TYPE" } else { "BINARY_OP_DIFF_TYPES" };
+        let (name, left, right) = (call.name.to_uppercase(), sql_name(left), sql_name(right));
+        return Err(mismatch(subclass, format!("{name} takes BOOLEAN operands, not {left} and {right}.")));
+    }
+    (0..2).try_for_each(|index| call.force_arg(index, &DataType::Boolean))?;
+    let (left, right) = (call.take(0), call.take(1));
+    let operator = if call.name == "and" { Operator::And } else { Operator::Or };
+    let guarded = match is_raising(&right.expr) {
+        true => guard(right.expr, &split_binary(&left.expr, operator), operator),
+        false => right.expr,
+    };
+    Ok(Typed::new(binary_expr(left.expr, operator, guarded), DataType::Boolean, left.nullable || right.nullable))
+}
+
+/// Keeps from `condition` the rows that `earlier` terms, joined by `operator`, have decided.
+fn guard(condition: Expr, earlier: &[&Expr], operator: Operator) -> Expr {
+    let undecided = |value: Expr, terms: &mut dyn Iterator<Item = &Expr>, is_boolean| {
+        let is_open = |term: Expr| if operator == Operator::And { term.is_not_false() } else { term.is_not_true() };
+        match terms.filter(|term| !term.is_volatile()).cloned().map(is_open).reduce(Expr::and) {
+            Some(is_open) if is_raising(&value) => lazy_case(vec![(is_open, value)], None, is_boolean),
+            _ => value,
+        }
+    };
+    match condition {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => {
+            guard(*left, earlier, operator).and(guard(*right, earlier, operator))
+        }
+        // Each side of what may be a join's key must keep to its own columns.
+        Expr::BinaryExpr(BinaryExpr { left, op, right })
+            if operator == Operator::And && may_join(&left, op, &right) =>
+        {
+            let side = |side: Expr| {
+                let columns = side.column_refs();
+                let terms: Vec<&Expr> =
+                    earlier.iter().copied().filter(|term| term.column_refs().is_subset(&columns)).collect();
+                undecided(side, &mut terms.into_iter().filter(|term| !term.contains_outer()), false)
+            };
+            binary_expr(side(*left), op, side(*right))
+        }
+        other => {
+            let is_join_key = |term: &Expr| matches!(term, Expr::BinaryExpr(b) if may_join(&b.left, b.op, &b.right));
+            let is_usable = |term: &&Expr| operator == Operator::Or || !(is_join_key(term) || term.contains_outer());
+            undecided(other, &mut earlier.iter().copied().filter(is_usable), true)
+        }
+    }
+}
+
+fn may_join(left: &Expr, operator: Operator, right: &Expr) -> bool {
+    let has_columns = |side: &Expr| side.any_column_refs() || side.contains_outer();
+    matches!(operator, Operator::Eq | Operator::IsNotDistinctFrom) && has_columns(left) && has_columns(right)
+}
+
+/// Whether it calls a kernel that fails on values that users guard against.
+pub(crate) fn is_raising(expr: &Expr) -> bool {
+    let raises = |udf: &KernelUdf| udf.is_raising() || udf.closures.iter().any(|closure| is_raising(&closure.body));
+    any_function(expr, &|udf| udf.is_some_and(raises))
+}
+
+/// Whether evaluating it in rows that do not need it can do no harm, and costs little.
+pub(crate) fn is_harmless(expr: &Expr) -> bool {
+    !any_function(expr, &|_| true)
+}
+
+fn any_function(expr: &Expr, test: &dyn Fn(Option<&KernelUdf>) -> bool) -> bool {
+    expr.exists(|node| Ok(matches!(node, Expr::ScalarFunction(call) if test(KernelUdf::of(&call.func)))))
+        .unwrap_or(true)
+}

@@ -1,0 +1,159 @@
+//! Random values. A seed gives the sequence that Spark gives its first partition.
+
+use headrace_plan::{DataType, Error, Result};
+use parking_lot::Mutex;
+
+use crate::coercion::common_type_without_strings;
+use crate::hash::murmur3_bytes;
+use crate::kernel::{Body, Kernel, Setup, body};
+use crate::{Call, Family, Function, Typed};
+
+const SEEDED: &str = "With a seed, one partition gets Spark's values. Over several, the values that each row gets depend on \
+                      the order in which partitions run, and every task on a cluster starts the sequence again.";
+
+pub(crate) static FAMILY: Family = Family {
+    functions: &[
+        Function::scalar("rand random", 0, 1, |call| seeded(&call, 0, &UNIFORM, vec![], DataType::Double))
+            .shown_as("rand")
+            .differing(SEEDED),
+        Function::scalar("randn", 0, 1, |call| seeded(&call, 0, &NORMAL, vec![], DataType::Double)).differing(SEEDED),
+        Function::scalar("uniform", 2, 3, uniform).differing(SEEDED),
+        Function::scalar("randstr", 1, 2, random_string).differing(SEEDED),
+        Function::scalar("uuid", 0, 0, |call| Ok(Typed { nullable: false, ..call.run(&UUID, DataType::String)? })),
+    ],
+    kernels: &[&UNIFORM, &NORMAL, &STRING, &UUID],
+};
+
+/// Spark's `XORShiftRandom`.
+pub struct XorShift {
+    state: u64,
+    spare_gaussian: Option<f64>,
+}
+
+impl XorShift {
+    pub fn new(seed: i64) -> Self {
+        let low = murmur3_bytes(&seed.to_be_bytes(), 0x3c07_4a61);
+        let high = murmur3_bytes(&seed.to_be_bytes(), low);
+        Self { state: u64::from(high as u32) << 32 | u64::from(low as u32), spare_gaussian: None }
+    }
+
+    #[inline]
+    fn next_bits(&mut self, bits: u32) -> u64 {
+        self.state ^= self.state << 21;
+        self.state ^= self.state >> 35;
+        self.state ^= self.state << 4;
+        self.state & ((1 << bits) - 1)
+    }
+
+    pub fn next_int(&mut self) -> i32 {
+        self.next_bits(32) as i32
+    }
+
+    pub fn next_long(&mut self) -> i64 {
+        (i64::from(self.next_int()) << 32).wrapping_add(self.next_int().into())
+    }
+
+    /// From 0 up to `bound`.
+    pub fn below(&mut self, bound: u32) -> u32 {
+        self.next_int().unsigned_abs() % bound
+    }
+
+    /// From 0 up to 1.
+    #[inline]
+    pub fn next_double(&mut self) -> f64 {
+        ((self.next_bits(26) << 27) + self.next_bits(27)) as f64 / (1_u64 << 53) as f64
+    }
+
+    /// By Marsaglia's polar method, which makes two at a time.
+    fn next_gaussian(&mut self) -> f64 {
+        while self.spare_gaussian.is_none() {
+            let (x, y) = (2.0 * self.next_double() - 1.0, 2.0 * self.next_double() - 1.0);
+            let square = x * x + y * y;
+            if square > 0.0 && square < 1.0 {
+                let factor = (-2.0 * libm::log(square) / square).sqrt();
+                self.spare_gaussian = Some(y * factor);
+                return x * factor;
+            }
+        }
+        self.spare_gaussian.take().unwrap_or_default()
+    }
+}
+
+/// Calls `kernel` with the seed that is the call's argument at `index`, if it has one.
+fn seeded(call: &Call, index: usize, kernel: &'static Kernel, args: Vec<Typed>, result: DataType) -> Result<Typed> {
+    let seed = match call.args.get(index) {
+        Some(seed) if !seed.is_foldable() => {
+            return Err(Error::analysis(
+                "SEED_EXPRESSION_IS_UNFOLDABLE",
+                format!("The seed of `{}` must be a constant.", call.name),
+            ));
+        }
+        Some(seed) if !matches!(seed.data_type, DataType::Int | DataType::Long | DataType::Null) => {
+            return Err(call.wrong_type(index, "an INT or a BIGINT"));
+        }
+        seed => seed.map(|seed| seed.constant_integer().unwrap_or(0)),
+    };
+    Ok(Typed { nullable: false, ..kernel.call_with(&seed, args, result, call.semantics)? })
+}
+
+fn generator(setup: &Setup) -> Result<Mutex<XorShift>> {
+    Ok(Mutex::new(XorShift::new(setup.parameters::<Option<i64>>()?.unwrap_or_else(rand::random))))
+}
+
+fn doubles(setup: &Setup, next: impl Fn(&mut XorShift) -> f64 + Send + Sync + 'static) -> Result<Body> {
+    let random = generator(setup)?;
+    body(move |args| {
+        let mut random = random.lock();
+        args.map_all_rows(|_| Ok(Some(next(&mut random))))
+    })
+}
+
+static UNIFORM: Kernel = Kernel::prepared("rand", |setup| doubles(setup, XorShift::next_double)).volatile();
+static NORMAL: Kernel = Kernel::prepared("randn", |setup| doubles(setup, XorShift::next_gaussian)).volatile();
+
+fn uniform(mut call: Call) -> Result<Typed> {
+    for index in 0..2 {
+        call.fold_arg(index)?;
+        if *call.type_of(index) != DataType::Null {
+            call.cast_arg_to_number(index)?;
+        }
+    }
+    let semantics = call.semantics;
+    let result = common_type_without_strings([call.type_of(0), call.type_of(1)], semantics)
+        .ok_or_else(|| call.differing_types())?;
+    if call.args[..2].iter().any(|bound| bound.data_type == DataType::Null) {
+        return Ok(Typed::null(DataType::Null));
+    }
+    (0..2).try_for_each(|index| call.force_arg(index, &DataType::Double))?;
+    let span = semantics.call("-", vec![call.take(1), call.args[0].clone()])?;
+    let offset = semantics.call("*", vec![span, seeded(&call, 2, &UNIFORM, vec![], DataType::Double)?])?;
+    semantics.cast(semantics.call("+", vec![call.take(0), offset])?, &result)
+}
+
+fn random_string(mut call: Call) -> Result<Typed> {
+    call.cast_arg(0, &DataType::Int)?;
+    let length = call.constant_arg_within(0, 0..=100_000_000)?;
+    seeded(&call, 1, &STRING, vec![Typed::long(length)], DataType::String)
+}
+
+static STRING: Kernel = Kernel::prepared("randstr", |setup| {
+    const LETTERS: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    let random = generator(setup)?;
+    body(move |args| {
+        let (mut random, length) = (random.lock(), args.column::<i64>(0)?);
+        args.write_strings(|row, out| {
+            out.extend((0..length.value(row)).map(|_| char::from(LETTERS[random.below(62) as usize])));
+            Ok(true)
+        })
+    })
+})
+.volatile();
+
+static UUID: Kernel = Kernel::new("uuid", |args| {
+    args.write_strings(|_, out| {
+        let uuid = uuid::Builder::from_random_bytes(rand::random()).into_uuid();
+        out.push_str(uuid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()));
+        Ok(true)
+    })
+})
+.volatile();
