@@ -1,5 +1,10 @@
-//! To be filled.
+//! Hashes of values, and digests of bytes.
+
+mod digests;
+mod values;
+
+pub(crate) use values::murmur3_bytes;
 
 use crate::Family;
 
-pub static FAMILIES: &[&Family] = &[];
+pub static FAMILIES: &[&Family] = &[&digests::FAMILY, &values::FAMILY];

@@ -6,15 +6,19 @@
 mod classes;
 mod translate;
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use headrace_plan::{Error, Result};
+use parking_lot::Mutex;
 
 use self::translate::{Translation, translate};
 
 /// The most steps back that matching one string may take.
 const BACKTRACK_LIMIT: usize = 100_000_000;
 const COMPILED_SIZE_LIMIT: usize = 256 << 20;
+const MAX_SHARED: usize = 1024;
 
 /// A compiled `java.util.regex.Pattern`.
 #[derive(Debug)]
@@ -64,6 +68,21 @@ impl JavaRegex {
         Ok(Self { pattern: pattern.to_owned(), engine, for_line_end, group_names: usual.group_names })
     }
 
+    /// As [`Self::new`], but a process compiles each pattern in frequent use only once.
+    pub fn shared(pattern: &str) -> Result<Arc<Self>> {
+        static COMPILED: LazyLock<Mutex<HashMap<String, Arc<JavaRegex>>>> = LazyLock::new(Mutex::default);
+        if let Some(regex) = COMPILED.lock().get(pattern) {
+            return Ok(Arc::clone(regex));
+        }
+        let regex = Arc::new(Self::new(pattern)?);
+        let mut compiled = COMPILED.lock();
+        if compiled.len() >= MAX_SHARED {
+            compiled.clear();
+        }
+        compiled.insert(pattern.to_owned(), Arc::clone(&regex));
+        Ok(regex)
+    }
+
     /// The number of capturing groups, not counting the whole match.
     pub fn group_count(&self) -> usize {
         self.group_names.len()
@@ -79,12 +98,12 @@ impl JavaRegex {
     }
 
     /// Make one for many texts. Groups other than 0 are known only `with_groups`, which is slower.
-    pub fn matcher(&self, with_groups: bool) -> Matcher<'_> {
+    pub fn matcher(self: Arc<Self>, with_groups: bool) -> Matcher {
         let locations = match &self.engine {
             Engine::Linear(regex) if with_groups => Some(regex.capture_locations()),
             _ => None,
         };
-        Matcher { regex: self, locations, groups: vec![None; if with_groups { self.group_count() + 1 } else { 1 }] }
+        Matcher { locations, groups: vec![None; if with_groups { self.group_count() + 1 } else { 1 }], regex: self }
     }
 
     #[inline]
@@ -101,13 +120,17 @@ impl JavaRegex {
 }
 
 /// Finds matches, and remembers the groups of the last.
-pub struct Matcher<'a> {
-    regex: &'a JavaRegex,
+pub struct Matcher {
+    regex: Arc<JavaRegex>,
     locations: Option<regex::CaptureLocations>,
     groups: Vec<Option<Range<usize>>>,
 }
 
-impl Matcher<'_> {
+impl Matcher {
+    pub fn regex(&self) -> &JavaRegex {
+        &self.regex
+    }
+
     /// The bytes of the first match from byte `*from` on. Moves `from` to where Java looks next.
     pub fn find(&mut self, text: &str, from: &mut usize) -> Result<Option<Range<usize>>> {
         if *from > text.len() {
@@ -186,10 +209,6 @@ impl Replacement {
         });
         Self { parts }
     }
-
-    pub fn uses_groups(&self) -> bool {
-        self.parts.iter().flatten().any(|part| matches!(part, Part::Group(1..)))
-    }
 }
 
 fn replacement_parts(text: &str, regex: &JavaRegex) -> Option<Vec<Part>> {
@@ -226,9 +245,9 @@ mod tests {
     use super::*;
 
     fn replaced(text: &str, pattern: &str, replacement: &str) -> String {
-        let regex = JavaRegex::new(pattern).unwrap();
+        let regex = JavaRegex::shared(pattern).unwrap();
         let mut out = String::new();
-        regex.matcher(true).replace_all(text, &Replacement::new(replacement, &regex), &mut out).unwrap();
+        Arc::clone(&regex).matcher(true).replace_all(text, &Replacement::new(replacement, &regex), &mut out).unwrap();
         out
     }
 
