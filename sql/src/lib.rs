@@ -1,58 +1,86 @@
 //! Spark SQL and DuckDB SQL text to the unresolved plan.
+//!
+//! `script` finds quotes and comments, and cuts a script into statements. `tokens` runs sqlparser's
+//! tokenizer under a wrapping dialect, and corrects what it misreads. The rules then step through the
+//! tokens with sqlparser's `Parser` and build the plan directly, one file for each part of the grammar.
+//! They do not use sqlparser's syntax tree, whose precedence, keywords and clauses are neither
+//! dialect's: it reads `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`, for one.
+//!
+//! Both dialects share the rules, which branch where the grammars differ. Syntax that only abbreviates
+//! becomes what it stands for: pipes, `ROLLUP`, named windows, `LIKE ANY`, DuckDB's list literals.
+//! Syntax that the plan cannot express is refused by name, and never skipped.
+//!
+//! The rules recurse, so a statement near [`MAX_NESTING`] needs a large stack.
 
+mod calls;
+mod changes;
+mod definitions;
+mod duckdb_names;
+mod duckdb_tables;
+mod from;
+mod grouping;
+mod intervals;
+mod numbers;
+mod operators;
+mod parser;
+mod pipes;
+mod pivot;
+mod primary;
+mod query;
+mod script;
+mod statement;
+mod strings;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod types;
+mod windows;
+
+pub use duckdb_names::duckdb_type_name;
 use headrace_plan::expr::Position;
 use headrace_plan::relation::TableName;
-use headrace_plan::{DataType, Dialect, Error, Expr, Field, Relation, Result, Statement};
+use headrace_plan::{DataType, Dialect, Expr, Field, Relation, Result, Statement};
+use parser::Parser;
+use script::FIRST_POSITION;
+pub use script::{StatementText, split_statements};
 
-/// One statement of a script, without its semicolon.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct StatementText<'a> {
-    pub text: &'a str,
-    /// Where `text` starts in the script.
-    pub start: Position,
-    /// Whether a semicolon ended it. If the last one's is false, a shell waits for more input.
-    pub terminated: bool,
-}
-
-fn pending<T>() -> Result<T> {
-    Err(Error::internal("The SQL parser is not in this build."))
-}
-
-/// Cuts a script at its semicolons, leaving out statements that hold only comments. An open quote
-/// or comment runs to the end of the script, and is reported when that statement is parsed.
-pub fn split_statements(_script: &str, _dialect: Dialect) -> Result<Vec<StatementText<'_>>> {
-    pending()
-}
+pub const MAX_SCRIPT_BYTES: usize = 256 << 20;
+pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
+/// Parentheses, calls and types count one level each, and a subquery three or four.
+pub const MAX_NESTING: usize = 1000;
+/// Operators, joins and set operations, one on top of another. `AND` and `OR` do not count.
+pub const MAX_CHAIN: usize = 10_000;
+pub const MAX_GROUPING_SETS: usize = 4096;
 
 /// Parses one statement, and counts positions from `start`.
-pub fn parse_statement(_text: &str, _start: Position, _dialect: Dialect) -> Result<Statement> {
-    pending()
+pub fn parse_statement(text: &str, start: Position, dialect: Dialect) -> Result<Statement> {
+    Parser::new(text, start, dialect)?.whole(Parser::statement)
 }
 
-pub fn parse_script(_script: &str, _dialect: Dialect) -> Result<Vec<Statement>> {
-    pending()
+pub fn parse_script(script: &str, dialect: Dialect) -> Result<Vec<Statement>> {
+    split_statements(script, dialect)?.iter().map(|part| parse_statement(part.text, part.start, dialect)).collect()
 }
 
 /// Parses one query, which may end in a semicolon.
-pub fn parse_query(_text: &str, _dialect: Dialect) -> Result<Relation> {
-    pending()
+pub fn parse_query(text: &str, dialect: Dialect) -> Result<Relation> {
+    Parser::new(text, FIRST_POSITION, dialect)?.whole(Parser::query)
 }
 
 /// Parses one item of a select list, so it may be a star or have an alias, as in Spark's `expr()`.
-pub fn parse_expr(_text: &str, _dialect: Dialect) -> Result<Expr> {
-    pending()
+pub fn parse_expr(text: &str, dialect: Dialect) -> Result<Expr> {
+    Parser::new(text, FIRST_POSITION, dialect)?.whole(Parser::select_item)
 }
 
-pub fn parse_data_type(_text: &str, _dialect: Dialect) -> Result<DataType> {
-    pending()
+pub fn parse_data_type(text: &str, dialect: Dialect) -> Result<DataType> {
+    Parser::new(text, FIRST_POSITION, dialect)?.whole(Parser::data_type)
 }
 
 /// Parses Spark's DDL for columns: `id INT NOT NULL, name STRING` or `STRUCT<id: INT>`.
-pub fn parse_schema(_text: &str) -> Result<Vec<Field>> {
-    pending()
+pub fn parse_schema(text: &str) -> Result<Vec<Field>> {
+    Parser::new(text, FIRST_POSITION, Dialect::Spark)?.whole(Parser::schema)
 }
 
 /// Parses a dotted name, whose parts may be in backticks.
-pub fn parse_table_name(_text: &str) -> Result<TableName> {
-    pending()
+pub fn parse_table_name(text: &str) -> Result<TableName> {
+    Parser::new(text, FIRST_POSITION, Dialect::Spark)?.whole(Parser::table_name)
 }
