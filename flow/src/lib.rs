@@ -1,9 +1,49 @@
-//! Seeknal Flows to the unresolved plan.
+//! Seeknal Flows to the unresolved plan. `docs/flows.md` is the reference for the file's format.
+//!
+//! A Flow becomes one [`Statement`], so nothing is materialised between its stages or dialects:
+//!
+//! 1. `yaml` reads the text into a plain tree, and `item` gives typed access to it, with errors that name the key.
+//! 2. `input` makes the first [`Relation`], and `selection` filters it by the run's arguments.
+//! 3. `pipeline` folds the stages over it. Each is wrapped in a [`Relation::Stage`], which carries its dialect and the
+//!    label that errors show. `shape` finds a stage's class and parameters, and `stages` has one function per class.
+//! 4. `output` wraps the result in a write.
+//!
+//! Stages build plan nodes directly, so a name or a value is never read as SQL. Parameters that are SQL have their
+//! placeholders filled by `placeholders`, and are then parsed by `headrace_sql`.
+
+mod common;
+mod connector;
+mod date_pattern;
+mod feature_group;
+mod input;
+mod item;
+mod output;
+mod pipeline;
+mod placeholders;
+mod scope;
+mod selection;
+mod shape;
+mod shorthand;
+mod spans;
+mod stages;
+mod task;
+mod yaml;
 
 use async_trait::async_trait;
 use headrace_plan::job::RunArguments;
 use headrace_plan::relation::TableName;
-use headrace_plan::{Error, Field, Relation, Result, Settings, Statement};
+use headrace_plan::{Dialect, Error, Field, Relation, Result, Settings, Statement};
+
+use crate::common::Common;
+use crate::item::{Fields, Item};
+use crate::output::Output;
+use crate::pipeline::{Context, Pipeline};
+use crate::placeholders::Binding;
+pub use crate::placeholders::parameter_in_sql;
+use crate::selection::{DateColumn, Selection};
+use crate::shorthand::Steps;
+use crate::task::Task;
+use crate::yaml::Node;
 
 /// What a few stages must know about their input before they can be planned.
 #[async_trait]
@@ -19,23 +59,68 @@ pub trait Inspector: Send + Sync {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Flow {
     pub name: String,
-    /// A write, or a query if the Flow's output is a data frame (`submit` prints its first 20 rows).
+    /// A write, or a query if the Flow's output is a data frame.
     pub statement: Statement,
 }
 
-/// Translates the YAML `text`. With `output`, the result goes to that Parquet folder (mode `error`), in place of
-/// the Flow's own output.
+/// Translates the YAML `text`. With `output`, the result goes to that new Parquet folder, in place of the Flow's own
+/// output.
 pub async fn translate(
-    _text: &str,
-    _arguments: &RunArguments,
-    _output: Option<&str>,
-    _settings: &Settings,
-    _inspector: &dyn Inspector,
+    text: &str,
+    arguments: &RunArguments,
+    output: Option<&str>,
+    settings: &Settings,
+    inspector: &dyn Inspector,
 ) -> Result<Flow> {
-    Err(Error::unsupported("Flows are not translated yet."))
+    let root = yaml::parse(text)?;
+    let flow = top_level(&root)?;
+    let name = flow.name("name")?;
+    let input = flow.need("input")?;
+    let tasks = flow.list("tasks", Ok)?.into_iter().zip(1..).map(|(task, number)| Task::read(task, number));
+    let tasks = tasks.collect::<Result<Vec<_>>>()?;
+
+    let mut common = Common::default();
+    for block in tasks.iter().filter_map(|task| task.common).chain(flow.get("common")) {
+        common.add(block)?;
+    }
+    let date_column = DateColumn::read(flow.get("input_date_col"))?;
+    let selection = Selection::new(arguments, &date_column, settings)?;
+    let mut bindings = common.rules()?;
+    let params = arguments.params.iter().map(|(name, value)| (name.as_str(), value));
+    for (name, value) in selection.date.iter().map(|date| ("date", date)).chain(params) {
+        bindings.bind(name, Binding::Parameter(value.clone()));
+    }
+
+    let mut input = input::read(input, &common, &bindings)
+        .map_err(|error| error.at("the input"))?
+        .labelled("the input", Dialect::Spark);
+    if !selection.conditions.is_empty() {
+        let condition = shorthand::all(selection.conditions.iter().cloned());
+        input = input.filter(condition).labelled("the run's filters and dates", Dialect::Spark);
+    }
+    let output = match (output, flow.get("output")) {
+        (Some(folder), _) => Output::parquet_folder(folder),
+        (None, Some(block)) => Output::read(block, &common, &bindings).map_err(|error| error.at("the output"))?,
+        (None, None) => Output::Rows,
+    };
+
+    let context = Context { common: &common, bindings: &bindings, date_column: &date_column.name, inspector };
+    let mut pipeline = Pipeline::new(input);
+    for task in &tasks {
+        pipeline = pipeline.run(task, context).await?;
+    }
+    Ok(Flow { name, statement: output.statement(pipeline.into_result(), &selection, inspector).await? })
 }
 
 /// The `name` of the Flow in `text`.
-pub fn name_of(_text: &str) -> Result<String> {
-    Err(Error::unsupported("Flows are not translated yet."))
+pub fn name_of(text: &str) -> Result<String> {
+    top_level(&yaml::parse(text)?)?.name("name")
+}
+
+fn top_level(root: &Node) -> Result<Fields<'_>> {
+    let flow = Item::new("flow", root);
+    if !flow.is_mapping() {
+        return Err(Error::invalid("This is not a Flow: expected a YAML mapping with at least `name` and `input`."));
+    }
+    flow.fields(&["name", "input", "input_date_col", "tasks", "output", "common", "description", "tags"])
 }

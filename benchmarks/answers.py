@@ -1,0 +1,87 @@
+"""Checks a result against DuckDB's, by fingerprints that ignore the order of rows."""
+
+import hashlib
+import json
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import duckdb
+
+from benchmarks.worker import open_duckdb
+from benchmarks.workloads import Workload
+
+BUCKETS = 4096
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Rows fall into buckets by the hash of their exact columns, so that one wrong fraction shows in a small sum."""
+
+    columns: list[str]
+    # Each bucket's number, its rows and the sum of their hashes.
+    exact: list[list[int]]
+    # Each bucket's sum of each fractional column, with each value weighted by its row's hash.
+    sums: list[list[float]]
+
+    def difference_from(self, expected: "Fingerprint") -> str | None:
+        if self.columns != expected.columns:
+            return f"has the columns {self.columns}, not {expected.columns}"
+        if self.rows != expected.rows:
+            return f"has {self.rows:,} rows, not {expected.rows:,}"
+        if self.exact != expected.exact:
+            return "has other keys, counts or NULLs"
+        for ours, theirs in zip(self.sums, expected.sums, strict=True):
+            if len(ours) != len(theirs) or not all(map(is_close, ours, theirs)):
+                return "has other fractional values"
+        return None
+
+    @property
+    def rows(self) -> int:
+        return sum(rows for _, rows, _ in self.exact)
+
+
+def is_close(left: float, right: float) -> bool:
+    return math.isclose(left, right, rel_tol=TOLERANCE)
+
+
+def fingerprint(result: duckdb.DuckDBPyRelation) -> Fingerprint:
+    """Engines may choose different widths for a type, so values are widened first."""
+    exact, fractional = [], []
+    for name, data_type in zip(result.columns, map(str, result.types), strict=True):
+        if data_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
+            exact.append(f'"{name}" IS NULL')
+            fractional.append(f'coalesce(sum("{name}"::DOUBLE * (1 + (row_hash >> 54) / 1024)), 0)')
+        elif data_type.startswith("TIMESTAMP"):
+            exact.append(f'epoch_us("{name}")')
+        else:
+            exact.append(f'"{name}"' if data_type == "VARCHAR" else f'"{name}"::BIGINT')
+    totals = ", ".join([f"row_hash % {BUCKETS} AS bucket", "count(*)", "sum(row_hash)", *fractional])
+    hashed = result.project(f"*, hash(hash({', '.join(exact)})) AS row_hash")
+    buckets = sorted(hashed.aggregate(totals, "bucket").fetchall())
+    return Fingerprint(result.columns, [list(row[:3]) for row in buckets], [list(row[3:]) for row in buckets])
+
+
+def expected(workload: Workload, warehouse: Path, cores: int, memory_gb: int) -> Fingerprint:
+    """The fingerprint of DuckDB's answer, which is kept beside the data."""
+    recipe = workload.sql + duckdb.__version__ + Path(__file__).read_text()
+    file = warehouse / "_answers" / f"{workload.kind}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}.json"
+    if not file.exists():
+        file.parent.mkdir(exist_ok=True)
+        with open_duckdb(warehouse, cores, memory_gb, file.parent) as db:
+            file.write_text(json.dumps(asdict(fingerprint(db.sql(workload.sql)))))
+    return Fingerprint(**json.loads(file.read_text()))
+
+
+def fault(output: Path, wanted: Fingerprint) -> str | None:
+    """What is wrong with the Parquet files in `output`, if anything."""
+    files = [str(file) for file in output.glob("*.parquet")]
+    if not files:
+        return "has no Parquet file"
+    with duckdb.connect() as db:
+        db.execute("SET enable_progress_bar = false")
+        codecs = {row[0] for row in db.execute("SELECT compression FROM parquet_metadata(?)", [files]).fetchall()}
+        if codecs - {"SNAPPY"}:
+            return f"is compressed with {', '.join(sorted(codecs))}, not Snappy"
+        return fingerprint(db.read_parquet(files, hive_partitioning=False)).difference_from(wanted)

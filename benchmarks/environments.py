@@ -1,0 +1,36 @@
+"""Python environments for the harness and for each peer."""
+
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+# Each package's version must start so. Sail's client is another distribution of the `pyspark` module, so the two
+# cannot share an environment.
+PACKAGES = {
+    "harness": {"duckdb": "2.0", "psutil": "7", "PyYAML": "6"},
+    "spark": {"pyspark": "4.3"},
+    "sail": {"pysail": "0.7", "pyspark-client": "4.2"},
+}
+
+
+def is_installed(package: str, version: str) -> bool:
+    try:
+        return metadata.version(package).startswith(f"{version}.")
+    except metadata.PackageNotFoundError:
+        return False
+
+
+def python_with(name: str, cache: Path) -> str:
+    """An interpreter that has PACKAGES[name]: this one if it does, else one that is made under `cache`."""
+    if all(is_installed(package, version) for package, version in PACKAGES[name].items()):
+        return sys.executable
+    folder = cache / "environments" / name
+    python, installed = folder / "bin" / "python", folder / "installed.txt"
+    requirements = [f"{package}=={version}.*" for package, version in PACKAGES[name].items()]
+    if not installed.exists() or installed.read_text().split() != requirements:
+        print(f"Installing {', '.join(requirements)} in {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "--disable-pip-version-check", *requirements], check=True)
+        installed.write_text("\n".join(requirements))
+    return str(python)

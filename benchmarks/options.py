@@ -1,0 +1,73 @@
+"""The command line."""
+
+import argparse
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ENGINES = ("spark", "sail-cluster", "sail", "duckdb", "headrace-cluster", "headrace")
+KINDS = ("filter", "group", "join", "distinct", "lag", "latest")
+DATA_SETS = ("numbers", "strings")
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Options:
+    engines: list[str]
+    kinds: list[str]
+    rows: int
+    data: str
+    seed: int
+    bin: Path | None
+    conf: list[str]
+    cores: int
+    memory: int
+    repeat: int
+    timeout: float
+    cache: Path
+    json: Path | None
+    prepare: bool
+
+
+def some_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
+    def read(text: str) -> list[str]:
+        if unknown := [name for name in text.split(",") if name not in choices]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(choices)}")
+        return list(dict.fromkeys(text.split(",")))
+
+    return read
+
+
+def count(text: str) -> int:
+    """Reads 3, 100k or 120M."""
+    scale = {"k": 10**3, "m": 10**6}.get(text[-1:].lower())
+    number = int(text[:-1]) * scale if scale else int(text)
+    if number < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return number
+
+
+def absolute(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def parse() -> Options:
+    cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "headrace", "bench")
+    parser = argparse.ArgumentParser(prog="python3 -m benchmarks", description="Time six Flows on each engine.")
+    add = parser.add_argument
+    add("--engines", type=some_of(ENGINES), default=list(ENGINES), help=f"some of {','.join(ENGINES)}")
+    add("--kinds", type=some_of(KINDS), default=list(KINDS), help=f"some of {','.join(KINDS)}")
+    add("--rows", type=count, default="120M", help="events, such as 100k or 10M (default %(default)s)")
+    add("--data", choices=DATA_SETS, default="numbers", help="`strings` has text keys, wider rows and more skew")
+    add("--seed", type=int, default=1)
+    add("--bin", type=absolute, metavar="PATH", help="the headrace binary (default: `cargo build --release` makes it)")
+    add("--conf", action="append", default=[], metavar="K=V", help="a setting for Headrace's jobs (repeatable)")
+    add("--cores", type=count, default=2, help="for each engine (default %(default)s)")
+    add("--memory", type=count, default=14, metavar="GB", help="for each engine (default %(default)s)")
+    add("--repeat", type=count, default=1, metavar="N", help="run each job N times, and report the median")
+    add("--timeout", type=float, default=900, metavar="SECONDS", help="for one job (default %(default)s)")
+    add("--cache", type=absolute, default=str(cache), metavar="DIR", help="data and environments (default %(default)s)")
+    add("--json", type=absolute, metavar="FILE", help="also save the results there")
+    add("--prepare", action="store_true", help="make the data and its expected answers, and time nothing")
+    return Options(**vars(parser.parse_args()))

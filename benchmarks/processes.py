@@ -1,0 +1,123 @@
+"""The processes of one engine: starting them, reading their replies, measuring their memory and ending them."""
+
+import os
+import secrets
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+SAMPLE_SECONDS = 0.1
+
+
+class EngineError(Exception):
+    """An engine crashed, failed a job or ran out of time."""
+
+
+@dataclass
+class Peak:
+    bytes: int = 0
+
+
+class Processes:
+    """They share a work folder, a log of their errors, and a token that only they know."""
+
+    def __init__(self, work: Path) -> None:
+        self.work = work
+        self.log = work / "stderr.log"
+        self.environment = os.environ | {"TZ": "UTC", "TMPDIR": str(work), "HEADRACE_TOKEN": secrets.token_hex(16)}
+        self.started: list[subprocess.Popen[str]] = []
+        self.timed_out = False
+
+    def start(self, command: Sequence[object]) -> "subprocess.Popen[str]":
+        with self.log.open("a") as log:
+            process = subprocess.Popen(
+                [str(word) for word in command],
+                cwd=self.work,
+                env=self.environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                start_new_session=True,
+            )
+        self.started.append(process)
+        return process
+
+    def run(self, command: Sequence[object]) -> str:
+        """The output of a command that must succeed."""
+        process = self.start(command)
+        output, _ = process.communicate()
+        self.started.remove(process)
+        if process.returncode:
+            raise self.failure(process)
+        return output
+
+    def reply(self, process: "subprocess.Popen[str]", prefix: str) -> str:
+        """The rest of the next line of output that starts with `prefix`."""
+        for line in process.stdout or ():
+            if line.startswith(prefix):
+                return line.removeprefix(prefix).strip()
+        raise self.failure(process)
+
+    def await_logged(self, process: "subprocess.Popen[str]", text: str, times: int) -> None:
+        while self.log.read_text(errors="replace").count(text) < times:
+            if process.poll() is not None:
+                raise self.failure(process)
+            time.sleep(SAMPLE_SECONDS)
+
+    def failure(self, process: "subprocess.Popen[str]") -> EngineError:
+        if self.timed_out:
+            return EngineError("ran out of time")
+        last_lines = self.log.read_text(errors="replace").strip().splitlines()[-4:]
+        return EngineError(f"exit {process.wait()}: {' '.join(line.strip() for line in last_lines)[-600:]}")
+
+    def stop(self) -> None:
+        for process in list(self.started):
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    @contextmanager
+    def deadline(self, seconds: float) -> Iterator[None]:
+        def expire() -> None:
+            self.timed_out = True
+            self.stop()
+
+        timer = threading.Timer(seconds, expire)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def resident_bytes(self) -> int:
+        total = 0
+        for process in list(self.started):
+            with suppress(psutil.NoSuchProcess):
+                parent = psutil.Process(process.pid)
+                total += sum(member.memory_info().rss for member in [parent, *parent.children(recursive=True)])
+        return total
+
+    @contextmanager
+    def peak_memory(self) -> Iterator[Peak]:
+        """Samples the resident memory of all the processes together."""
+        peak, finished = Peak(self.resident_bytes()), threading.Event()
+
+        def sample() -> None:
+            while not finished.wait(SAMPLE_SECONDS):
+                peak.bytes = max(peak.bytes, self.resident_bytes())
+
+        sampler = threading.Thread(target=sample)
+        sampler.start()
+        try:
+            yield peak
+        finally:
+            finished.set()
+            sampler.join()

@@ -1,0 +1,79 @@
+"""The results, as Markdown tables and as JSON."""
+
+import json
+import platform
+import statistics
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from benchmarks.options import Options
+
+
+@dataclass
+class Result:
+    engine: str
+    kind: str
+    version: str = ""
+    runs: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+    fault: str | None = None
+
+    @property
+    def seconds(self) -> float | None:
+        """A wrong answer has no time."""
+        return None if self.fault else statistics.median(self.runs)
+
+
+def tables(results: list[Result], options: Options) -> str:
+    by_job = {(result.engine, result.kind): result for result in results}
+    versions = {result.engine: result.version for result in results if result.version}
+    baseline = options.engines[0] if "spark" not in options.engines else "spark"
+
+    def table(title: str, value: Callable[[Result], float | None], has_mean: bool) -> str:
+        columns = [[value(by_job[engine, kind]) for kind in options.kinds] for engine in options.engines]
+        labels = [*options.kinds, *(["geometric mean"] if has_mean else [])]
+        rows = [[title, *(f"{engine} {versions.get(engine, '')}".strip() for engine in options.engines)]]
+        cells = [
+            ["failed" if cell is None else f"{cell:.2f}" for cell in [*column, mean(column)]] for column in columns
+        ]
+        rows += [[label, *(column[index] for column in cells)] for index, label in enumerate(labels)]
+        return markdown(rows)
+
+    def speed(result: Result) -> float | None:
+        theirs = by_job[baseline, result.kind].seconds
+        return theirs / result.seconds if theirs and result.seconds else None
+
+    def memory(result: Result) -> float | None:
+        return None if result.fault else result.peak_bytes / 2**30
+
+    sections = [
+        f"{options.rows:,} events ({options.data}); {options.cores} cores and {options.memory} GB for each engine",
+        table("seconds", lambda result: result.seconds, has_mean=True),
+        table(f"speed, {baseline} = 1", speed, has_mean=True),
+        table("peak memory, GB", memory, has_mean=False),
+    ]
+    faults = [f"{result.engine}, {result.kind}: {result.fault}" for result in results if result.fault]
+    return "\n\n".join([*sections, "\n".join(faults) or "Every answer is right."])
+
+
+def mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value]
+    return statistics.geometric_mean(known) if len(known) == len(values) else None
+
+
+def markdown(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in [rows[0], rule, *rows[1:]])
+    return "\n".join(f"| {' | '.join(row)} |" for row in padded)
+
+
+def save(results: list[Result], options: Options, file: Path) -> None:
+    document = {
+        "version": 1,
+        "machine": platform.platform(),
+        **{name: getattr(options, name) for name in ("rows", "data", "seed", "cores", "memory", "conf")},
+        "results": [asdict(result) | {"seconds": result.seconds} for result in results],
+    }
+    file.write_text(json.dumps(document, indent=2) + "\n")

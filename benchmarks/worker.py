@@ -1,0 +1,96 @@
+"""Hosts one peer in a process of its own, in the peer's own environment.
+
+Usage: worker.py ENGINE WAREHOUSE CORES MEMORY_GB WORK_FOLDER. It prints `ready VERSION` once it has started and read
+the tables' schemas. Each line of input is a JSON pair of a query and an output folder, and is answered with `done`.
+"""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+    from pyspark.sql import SparkSession
+
+TABLES = ("events", "users")
+Writer = Callable[[str, str], None]
+
+
+def open_duckdb(warehouse: Path, cores: int, memory_gb: int, work: Path) -> "DuckDBPyConnection":
+    import duckdb
+
+    db = duckdb.connect(config={"threads": cores, "memory_limit": f"{memory_gb}GiB", "temp_directory": f"{work}/spill"})
+    db.execute("SET enable_progress_bar = false; SET preserve_insertion_order = false")
+    for table in TABLES:
+        db.read_parquet(f"{warehouse}/{table}/**/*.parquet", hive_partitioning=True).create_view(table)
+    return db
+
+
+def duckdb_writer(db: "DuckDBPyConnection") -> Writer:
+    return lambda query, output: db.sql(query).write_parquet(output, compression="snappy", per_thread_output=True)
+
+
+def open_spark(cores: int, memory_gb: int, work: Path) -> "SparkSession":
+    from pyspark.sql import SparkSession
+
+    settings: dict[str, bool | float | int | str | None] = {
+        "spark.driver.memory": f"{memory_gb}g",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.local.dir": str(work),
+        "spark.sql.shuffle.partitions": 8 * cores,
+        "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+        "spark.ui.enabled": False,
+        "spark.ui.showConsoleProgress": False,
+    }
+    return SparkSession.builder.master(f"local[{cores}]").config(map=settings).getOrCreate()
+
+
+def open_sail(mode: str) -> "SparkSession":
+    from pyspark.sql import SparkSession
+
+    os.environ["SAIL_MODE"] = mode
+    server = importlib.import_module("pysail.spark").SparkConnectServer("127.0.0.1", 0)
+    server.start()
+    session = SparkSession.builder.remote(f"sc://127.0.0.1:{server.listening_address[1]}").getOrCreate()
+    # The server stops when nothing refers to it.
+    vars(session)["sail_server"] = server
+    return session
+
+
+def session_writer(session: "SparkSession", warehouse: Path, work: Path) -> Writer:
+    def write(query: str, output: str) -> None:
+        session.sql(query).write.option("compression", "snappy").parquet(output)
+
+    session.conf.set("spark.sql.ansi.enabled", "false")
+    session.conf.set("spark.sql.session.timeZone", "UTC")
+    for table in TABLES:
+        session.read.parquet(f"{warehouse}/{table}").createOrReplaceTempView(table)
+    # A first job loads classes and starts workers, which counts as start-up.
+    write("SELECT segment, count(*) AS users FROM users GROUP BY segment", str(work / "warm-up"))
+    return write
+
+
+def main() -> None:
+    engine, warehouse, work = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[5])
+    cores, memory_gb = int(sys.argv[3]), int(sys.argv[4])
+    if engine == "duckdb":
+        package, write = "duckdb", duckdb_writer(open_duckdb(warehouse, cores, memory_gb, work))
+    elif engine == "spark":
+        package, write = "pyspark", session_writer(open_spark(cores, memory_gb, work), warehouse, work)
+    else:
+        session = open_sail("local-cluster" if engine == "sail-cluster" else "local")
+        package, write = "pysail", session_writer(session, warehouse, work)
+    print("ready", metadata.version(package), flush=True)
+    for line in sys.stdin:
+        write(*json.loads(line))
+        print("done", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+//! Finds a stage's class and parameters, in whichever shape the stage is written.
+
+use headrace_plan::{Dialect, Result};
+
+use crate::common::Common;
+use crate::item::{Fields, Item};
+use crate::stages::{self, Class};
+
+const LABELS: &[&str] = &["tags", "description"];
+/// DuckDB exports repeat the stage under these keys of its `params`.
+const REPEATED_PARAMS: &[&str] = &["kind", "class_name", "description", "params"];
+const CLASS_KEYS: &[&str] = &["className", "class_name", "transformer_class"];
+
+pub struct Shape<'a> {
+    pub class: &'static Class,
+    pub params: Item<'a>,
+    /// The keys of `params` that have no effect.
+    pub inert: &'static [&'static str],
+    pub aggregators: Option<Item<'a>>,
+}
+
+impl<'a> Shape<'a> {
+    pub fn read(stage: Item<'a>, dialect: Dialect, common: &'a Common) -> Result<Self> {
+        let fields = stage.mapping()?;
+        if let Some(class) = stages::SHORT_FORMS.iter().find(|class| fields.get(class.name).is_some()) {
+            return Ok(Self { class, params: stage, inert: LABELS, aggregators: None });
+        }
+        if CLASS_KEYS.iter().any(|key| fields.get(key).is_some()) {
+            return Self::of_class(fields, dialect);
+        }
+        let Some(id) = fields.get("id") else {
+            let short_forms = stages::SHORT_FORMS.iter().map(|class| class.name);
+            let known: Vec<&str> = short_forms.chain(CLASS_KEYS.iter().copied()).chain(["id"]).collect();
+            fields.only(&known, &["params", "type", "stage_id", "aggregators", "tags", "description"])?;
+            return Err(stage.invalid(format!("A stage needs a value for one of the keys {}.", known.join(", "))));
+        };
+        fields.only(&["id", "type", "params"], LABELS)?;
+        fields.optional("type", |kind| kind.choice(&[("id", ())]))?;
+        let entry = common.need("transformations", id)?.mapping()?;
+        let name = id.name()?;
+        let shape = Self::of_class(entry, dialect).map_err(|error| error.at(format!("the transformation `{name}`")))?;
+        Ok(Self { params: fields.filled("params").unwrap_or(shape.params), ..shape })
+    }
+
+    fn of_class(fields: Fields<'a>, dialect: Dialect) -> Result<Self> {
+        let name = CLASS_KEYS.iter().find_map(|key| fields.get(key)).ok_or_else(|| fields.missing("className"))?;
+        let (beside, inert) = match name.key {
+            "className" => ("aggregators", &["description"][..]),
+            "class_name" => ("type", REPEATED_PARAMS),
+            _ => ("stage_id", &[][..]),
+        };
+        fields.only(&[name.key, "params", beside], &["id", "tags", "description"])?;
+        fields.optional("type", |kind| kind.choice(&[("transformer", ())]))?;
+
+        let class = find_class(name, dialect)?;
+        let aggregators = fields.get("aggregators");
+        if let Some(aggregators) = aggregators.filter(|list| !list.is_empty() && class.name != "GroupByColumns") {
+            return Err(aggregators.invalid("Only `GroupByColumns` takes `aggregators`."));
+        }
+        Ok(Self { class, params: fields.or_empty("params"), inert, aggregators })
+    }
+}
+
+fn find_class(name: Item<'_>, dialect: Dialect) -> Result<&'static Class> {
+    let (classes, whose) = match (dialect, name.key) {
+        (Dialect::Spark, "transformer_class") => (stages::SPARK_2X, "a Spark task's `transformer_class`"),
+        (Dialect::Spark, _) => (stages::SPARK, "a Spark task"),
+        (Dialect::DuckDb, _) => (stages::DUCKDB, "a DuckDB task"),
+    };
+    let wanted = name.class_name()?;
+    let mut classes = classes.iter().chain(stages::EVERYWHERE);
+    let known: Vec<&str> = classes.clone().map(|class| class.name).collect();
+    classes.find(|class| class.name == wanted).ok_or_else(|| {
+        let message = format!("`{wanted}` is not a stage class of {whose}. The classes are {}.", known.join(", "));
+        name.invalid(message).suggesting(&wanted, known)
+    })
+}

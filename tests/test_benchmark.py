@@ -1,0 +1,44 @@
+"""The benchmark at a tiny size, with the engines that need no environment of their own."""
+
+import json
+import subprocess
+import sys
+
+import duckdb
+import pytest
+from harness import BINARY, ROOT, environment
+
+sys.path.insert(0, str(ROOT))
+from benchmarks.answers import fingerprint
+
+
+@pytest.mark.parametrize("data", ["numbers", "strings"])
+def test_every_kind_gives_duckdbs_answer(tmp_path, data):
+    options = ["--rows", "30k", "--data", data, "--memory", "4", "--cache", tmp_path, "--json", tmp_path / "out.json"]
+    engines = ["--engines", "duckdb,headrace-cluster,headrace", "--bin", BINARY]
+    command = [sys.executable, "-m", "benchmarks", *options, *engines]
+    done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "geometric mean" in done.stdout
+    results = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert len(results) == 18
+    assert all(result["seconds"] > 0 and result["fault"] is None for result in results)
+
+
+@pytest.mark.parametrize(
+    ("changed", "fault"),
+    [
+        ("SELECT id::INT AS id, x * (1 + 1e-13) AS x FROM t ORDER BY id DESC", None),
+        ("SELECT id, x AS y FROM t", "columns"),
+        ("SELECT * FROM t WHERE id > 0", "rows"),
+        ("SELECT greatest(id, 1) AS id, x FROM t", "keys"),
+        ("SELECT id, nullif(x, 0) AS x FROM t", "NULLs"),
+        ("SELECT id, x + (id = 7)::INT * 0.01 AS x FROM t", "fractional"),
+        ("SELECT id, (99999 - id) / 7 AS x FROM t", "fractional"),
+    ],
+)
+def test_fingerprints_notice_one_wrong_row(changed, fault):
+    with duckdb.connect() as db:
+        db.execute("CREATE TABLE t AS SELECT range AS id, range / 7 AS x FROM range(100000)")
+        difference = fingerprint(db.sql(changed)).difference_from(fingerprint(db.sql("SELECT * FROM t")))
+    assert difference is None if fault is None else fault in difference
