@@ -1,9 +1,31 @@
-//! Bucketed aggregate, distinct, window and top-k operators.
+//! Aggregate, distinct, window, top-k per key and join, all on one bucketed mechanism, and the optimizer's rule order.
+//!
+//! A hash table or a sort over all rows misses the cache on nearly every row. Instead:
+//!
+//! 1. `ScatterExec` reduces each column to integers or bytes (`columns`), packs each row into as few bits as its
+//!    run of rows needs, and writes it to one of about 2,000 buckets by key hash (`buckets`). Where few keys cover
+//!    many rows, it aggregates or prunes them first.
+//! 2. A run's buckets leave as self-contained blocks, which are also what is shuffled and what is spilled.
+//! 3. `FinishExec` gathers the blocks and finishes one bucket at a time, within the cache.
+//!
+//! An `Operation` (`aggregate`, `window`, `join`) says what to scatter and how to finish a bucket. [`install`] adds the
+//! `rules` that put them into plans, and [`OperatorCodec`] sends them to executors.
 
+mod aggregate;
+mod buckets;
 mod codec;
+mod columns;
+mod exec;
+mod join;
+mod memory;
+mod operation;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod window;
 
 pub use codec::OperatorCodec;
-use datafusion::execution::SessionStateBuilder;
+pub use rules::install;
 
 /// How a plan will run, which decides what an exchange costs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,11 +34,4 @@ pub enum Mode {
     Pipelined,
     /// Cut into stages at each exchange, whose tasks share nothing.
     Staged,
-}
-
-/// Sets the session's logical and physical optimizer rules: DataFusion's and ours, in order.
-///
-/// Rules added with `with_optimizer_rule` or `with_physical_optimizer_rule` run after these.
-pub fn install(builder: SessionStateBuilder, _mode: Mode) -> SessionStateBuilder {
-    builder
 }

@@ -1,0 +1,35 @@
+//! Scatters rows into buckets by key, holds or spills them, and reads one bucket back.
+
+mod block;
+mod bucket;
+mod scatter;
+mod store;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use bucket::Chunk;
+pub(crate) use bucket::{Bucket, PIECE_BYTES, Reader};
+pub(crate) use scatter::Scatter;
+pub(crate) use store::{Gatherer, Source, Store};
+
+use crate::columns::{Domain, Form};
+
+/// The columns that may cross the exchange. Every row has the keys, which come first, and one range of the rest.
+#[derive(Debug)]
+pub(crate) struct Shape {
+    pub forms: Vec<Form>,
+    pub keys: usize,
+}
+
+impl Shape {
+    /// Returns `None` if we cannot carry one of the types.
+    pub fn new(types: &[DataType], keys: usize) -> Option<Arc<Self>> {
+        Some(Arc::new(Self { forms: types.iter().map(Form::of).collect::<Option<_>>()?, keys }))
+    }
+
+    /// All that the keys' types could hold.
+    pub fn key_domains(&self) -> Vec<Domain> {
+        self.forms[..self.keys].iter().map(Form::domain).collect()
+    }
+}

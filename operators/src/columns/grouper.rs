@@ -1,0 +1,153 @@
+//! Numbers distinct keys of any number of columns.
+
+use std::borrow::Cow;
+
+use super::strings::{clear_slots, rebuild_slots};
+use super::{Packing, Span, StringTable, Vector, Words, mix};
+
+/// Differs from the seed that chose the bucket, whose keys would otherwise crowd together.
+const TABLE_SEED: u64 = 0x1319_8a2e_0370_7344;
+/// The table makes room for this many new keys at a time.
+const STEP_ROWS: usize = 4096;
+
+/// What a key column may hold.
+#[derive(Debug, Clone)]
+pub(crate) enum Domain {
+    /// The span of the NULL flag, then that of each lane.
+    Words(Vec<Span>),
+    Bytes,
+}
+
+/// Gives each distinct key the next free group number.
+///
+/// Strings are first numbered column by column, then all columns are packed, so that most keys are one word.
+#[derive(Debug, Default)]
+pub(crate) struct Grouper {
+    strings: Vec<StringTable>,
+    packing: Packing,
+    packed: Vec<u64>,
+    /// Open addressing: zero, or a group plus one.
+    slots: Vec<u32>,
+    /// Each group's words.
+    keys: Vec<u64>,
+    groups: usize,
+}
+
+impl Grouper {
+    /// Forgets all groups, keeping the memory, and prepares for keys from these domains.
+    pub fn reset(&mut self, domains: &[Domain]) {
+        const NUMBERED: [Span; 2] = [Span::EMPTY, Span { min: 0, max: u32::MAX as i64 }];
+        self.packing = Packing::new(domains.iter().flat_map(|domain| match domain {
+            Domain::Words(spans) => spans.iter().copied(),
+            Domain::Bytes => NUMBERED.iter().copied(),
+        }));
+        self.strings.resize_with(domains.len(), StringTable::default);
+        self.strings.iter_mut().for_each(StringTable::clear);
+        clear_slots(&mut self.slots, self.groups.max(STEP_ROWS));
+        self.keys.clear();
+        self.groups = 0;
+    }
+
+    pub fn groups(&self) -> usize {
+        self.groups
+    }
+
+    pub fn size(&self) -> usize {
+        self.slots.len() * 4 + self.keys.len() * 8 + self.strings.iter().map(StringTable::size).sum::<usize>()
+    }
+
+    /// Sets `groups` to each row's group.
+    pub fn intern(&mut self, keys: &[Vector], groups: &mut Vec<usize>) {
+        if let [Vector::Bytes(bytes)] = keys {
+            groups.clear();
+            groups.extend(self.strings[0].intern(bytes).into_iter().map(|number| number as usize));
+            self.groups = self.strings[0].len();
+            return;
+        }
+        let rows = keys[0].len();
+        let numbered = keys.iter().zip(&mut self.strings).map(|(key, strings)| match key {
+            Vector::Words(words) => Cow::Borrowed(words),
+            Vector::Bytes(bytes) => Cow::Owned(Words::new(vec![strings.intern(bytes).into()], None)),
+        });
+        let columns: Vec<_> = numbered.collect();
+        self.packing.pack(columns.iter().map(AsRef::as_ref), rows, &mut self.packed);
+        groups.resize(rows, 0);
+        for (step, groups) in groups.chunks_mut(STEP_ROWS).enumerate() {
+            // Constant widths unroll the loops over words.
+            match self.packing.words() {
+                1 => self.probe(1, rows, step * STEP_ROWS, groups),
+                2 => self.probe(2, rows, step * STEP_ROWS, groups),
+                3 => self.probe(3, rows, step * STEP_ROWS, groups),
+                width => self.probe(width, rows, step * STEP_ROWS, groups),
+            }
+        }
+    }
+
+    /// As [`Self::intern`], and returns the first row of each new group.
+    pub fn intern_new(&mut self, keys: &[Vector], groups: &mut Vec<usize>) -> Vec<u32> {
+        let known = self.groups;
+        self.intern(keys, groups);
+        if self.groups == known {
+            return Vec::new();
+        }
+        let (mut first_rows, mut found) = (vec![0; self.groups - known + 1], 0);
+        for (&group, row) in groups.iter().zip(0..) {
+            first_rows[found] = row;
+            found += usize::from(group == known + found);
+        }
+        first_rows.pop();
+        first_rows
+    }
+
+    #[inline(always)]
+    fn probe(&mut self, width: usize, rows: usize, first_row: usize, groups: &mut [usize]) {
+        let mut count = self.groups;
+        let most = count + groups.len();
+        if self.slots.len() < 3 * most {
+            let hash = |key: &[u64]| key.iter().fold(TABLE_SEED, |hash, &word| mix(hash, word));
+            rebuild_slots(&mut self.slots, 4 * most, self.keys.chunks_exact(width).map(hash));
+        }
+        self.keys.resize(most * width, 0);
+        let (slots, keys, packed) = (&mut self.slots[..], &mut self.keys[..], &self.packed[first_row..]);
+        let mask = slots.len() - 1;
+        for (row, group) in groups.iter_mut().enumerate() {
+            let word = |index: usize| packed[index * rows + row];
+            let mut slot = (0..width).fold(TABLE_SEED, |hash, index| mix(hash, word(index))) as usize & mask;
+            *group = loop {
+                let Some(known) = (slots[slot] as usize).checked_sub(1) else {
+                    (0..width).for_each(|index| keys[count * width + index] = word(index));
+                    count += 1;
+                    slots[slot] = count as u32;
+                    break count - 1;
+                };
+                if (0..width).all(|index| keys[known * width + index] == word(index)) {
+                    break known;
+                }
+                slot = (slot + 1) & mask;
+            };
+        }
+        self.keys.truncate(count * width);
+        self.groups = count;
+    }
+}
+
+/// A stable counting sort. Returns the items, and where each of `total` groups starts and the last one ends.
+pub(crate) fn by_group<T: Copy + Default>(
+    items: impl Iterator<Item = T>,
+    groups: &[usize],
+    total: usize,
+) -> (Vec<T>, Vec<u32>) {
+    let mut bounds = vec![0u32; total + 1];
+    groups.iter().for_each(|&group| bounds[group + 1] += 1);
+    let mut start = 0;
+    for bound in &mut bounds {
+        start += std::mem::replace(bound, start);
+    }
+    let mut sorted = vec![T::default(); groups.len()];
+    for (item, &group) in items.zip(groups) {
+        let next = &mut bounds[group + 1];
+        sorted[*next as usize] = item;
+        *next += 1;
+    }
+    (sorted, bounds)
+}

@@ -1,0 +1,233 @@
+//! The plan node after the exchange.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::common::runtime::JoinSet;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DataFusionError, Result, Statistics};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_plan::coop::make_cooperative;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, SpillMetrics};
+use datafusion::physical_plan::statistics::StatisticsArgs;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
+};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+
+use super::ScatterExec;
+use crate::buckets::{Bucket, Gatherer, Source, Store};
+use crate::memory;
+use crate::operation::{Batches, Operation, Workspace};
+
+type PendingStore = Shared<BoxFuture<'static, Result<Arc<Store>, Arc<DataFusionError>>>>;
+
+/// How blocks reach the partitions that finish them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Gathering {
+    /// The node is its own exchange: this many partitions take buckets from one store, each as it becomes free.
+    Shared(usize),
+    /// Each input partition has whole shards.
+    PerPartition,
+}
+
+/// Gathers blocks, then finishes one bucket at a time.
+#[derive(Debug)]
+pub(crate) struct FinishExec {
+    inputs: Vec<Arc<dyn ExecutionPlan>>,
+    pub operation: Arc<dyn Operation>,
+    pub gathering: Gathering,
+    /// Those of the operator that this one replaced.
+    statistics: Arc<Statistics>,
+    /// The shared store, for each partition that has not started. It is dropped with the last stream.
+    unclaimed: Mutex<Vec<Option<PendingStore>>>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl FinishExec {
+    pub fn new(
+        inputs: Vec<Arc<dyn ExecutionPlan>>,
+        operation: Arc<dyn Operation>,
+        gathering: Gathering,
+        statistics: Arc<Statistics>,
+    ) -> Self {
+        let partitions = match gathering {
+            Gathering::Shared(partitions) => partitions,
+            Gathering::PerPartition => inputs[0].output_partitioning().partition_count(),
+        };
+        let properties = Arc::new(PlanProperties::new(
+            EquivalenceProperties::new(operation.template().schema()),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        ));
+        let unclaimed = Mutex::new(vec![None; partitions]);
+        Self {
+            inputs,
+            operation,
+            gathering,
+            statistics,
+            unclaimed,
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+
+    pub fn with_inputs(&self, inputs: Vec<Arc<dyn ExecutionPlan>>, gathering: Gathering) -> Arc<dyn ExecutionPlan> {
+        Arc::new(Self::new(inputs, Arc::clone(&self.operation), gathering, Arc::clone(&self.statistics)))
+    }
+
+    /// Runs one partition of each input, or all of them, into one store.
+    fn gather(&self, only: Option<usize>, context: &Arc<TaskContext>, metrics: SpillMetrics) -> Result<PendingStore> {
+        let mut inputs = Vec::new();
+        for (input, plan) in self.inputs.iter().enumerate() {
+            for partition in only.map_or(0..plan.output_partitioning().partition_count(), |only| only..only + 1) {
+                inputs.push((Source { input, partition }, plan.execute(partition, Arc::clone(context))?));
+            }
+        }
+        let gatherer =
+            Arc::new(Mutex::new(Gatherer::new(Arc::clone(self.operation.shape()), Arc::clone(context), metrics)));
+        let readers = self.properties.partitioning.partition_count();
+        let store = async move {
+            let mut tasks = JoinSet::new();
+            for (source, input) in inputs {
+                let gatherer = Arc::clone(&gatherer);
+                tasks.spawn(input.try_for_each(move |batch| {
+                    std::future::ready(
+                        ScatterExec::blocks(&batch).try_for_each(|block| gatherer.lock().push(source, block)),
+                    )
+                }));
+            }
+            while let Some(ended) = tasks.join_next().await {
+                ended.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
+            }
+            gatherer.lock().finish(readers).map(Arc::new)
+        };
+        Ok(store.map_err(Arc::new).boxed().shared())
+    }
+
+    fn store(&self, partition: usize, context: &Arc<TaskContext>) -> Result<PendingStore> {
+        let metrics = SpillMetrics::new(&self.metrics, partition);
+        if self.gathering == Gathering::PerPartition {
+            return self.gather(Some(partition), context, metrics);
+        }
+        let mut unclaimed = self.unclaimed.lock();
+        if let Some(store) = unclaimed[partition].take() {
+            return Ok(store);
+        }
+        let store = self.gather(None, context, metrics)?;
+        unclaimed.fill(Some(store.clone()));
+        unclaimed[partition] = None;
+        Ok(store)
+    }
+}
+
+impl DisplayAs for FinishExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "FinishExec: {}", self.operation)
+    }
+}
+
+impl ExecutionPlan for FinishExec {
+    fn name(&self) -> &str {
+        "FinishExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        // Dealing blocks out in turn would split shards.
+        vec![false; self.inputs.len()]
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        self.inputs.iter().collect()
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.operation.template().apply_expressions(visit)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.with_inputs(children, self.gathering))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let batch_size = context.session_config().batch_size();
+        let reservation = MemoryConsumer::new("One bucket").register(context.memory_pool());
+        let stream = FinishStream {
+            store: self.store(partition, &context)?,
+            operation: Arc::clone(&self.operation),
+            buckets: Vec::new().into_iter(),
+            loaded: reservation.new_empty(),
+            current: stream::empty().boxed(),
+            metrics: BaselineMetrics::new(&self.metrics, partition),
+            workspace: Workspace {
+                limit: memory::working_limit(&context, self.properties.partitioning.partition_count()),
+                context,
+                reservation,
+                grouper: Default::default(),
+                groups: Vec::new(),
+            },
+        };
+        let slices = stream::try_unfold(stream, FinishStream::next).map_ok(move |batch| {
+            let starts = (0..batch.num_rows()).step_by(batch_size);
+            stream::iter(starts.map(move |start| Ok(batch.slice(start, batch_size.min(batch.num_rows() - start)))))
+        });
+        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), slices.try_flatten()))))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        Ok(match args.partition() {
+            None => Arc::clone(&self.statistics),
+            Some(_) => Arc::new(Statistics::new_unknown(&self.schema())),
+        })
+    }
+}
+
+struct FinishStream {
+    store: PendingStore,
+    operation: Arc<dyn Operation>,
+    buckets: std::vec::IntoIter<Bucket>,
+    /// Covers what was read from disk for `buckets`.
+    loaded: MemoryReservation,
+    current: Batches,
+    workspace: Workspace,
+    metrics: BaselineMetrics,
+}
+
+impl FinishStream {
+    async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
+        loop {
+            if let Some(batch) = self.current.try_next().await? {
+                self.metrics.record_output(batch.num_rows());
+                return Ok(Some((batch, self)));
+            }
+            if let Some(bucket) = self.buckets.next() {
+                let _timer = self.metrics.elapsed_compute().timer();
+                self.current = Arc::clone(&self.operation).finish(bucket, &mut self.workspace)?;
+                continue;
+            }
+            let store = self.store.clone().await.map_err(DataFusionError::Shared)?;
+            let Some(buckets) = store.take(&self.loaded)? else { return Ok(None) };
+            self.buckets = buckets.into_iter();
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Aggregates over window frames, computed for many partitions at once with a `GroupsAccumulator`.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::compute::{concat, take, take_arrays};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::{EmitTo, WindowFrameBound, WindowFrameUnits};
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr};
+
+use super::functions::Sorted;
+use crate::aggregate::groups_accumulator;
+use crate::operation::concat_columns;
+
+/// Sliding frames up to this long are each aggregated from scratch. Longer ones are cheaper to update.
+const MOST_SLIDING_ROWS: i64 = 64;
+const FRAMES_AT_ONCE: usize = 1024;
+/// A step of a running aggregate costs about as much as this many rows do in DataFusion's evaluator.
+const LEAST_PARTITIONS_PER_STEP: usize = 8;
+
+#[derive(Debug)]
+pub(super) struct FramedAggregate {
+    aggregate: AggregateFunctionExpr,
+    frame: Frame,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Frame {
+    Partition,
+    /// From the partition's start to the current row, or to its last peer.
+    Running {
+        with_peers: bool,
+    },
+    /// The first and last row, counted from the current one.
+    Sliding(i64, i64),
+}
+
+impl Frame {
+    fn of(expr: &dyn WindowExpr) -> Option<Self> {
+        let frame = expr.get_window_frame();
+        let by_rows = frame.units == WindowFrameUnits::Rows;
+        let reaches_edge = |bound: &WindowFrameBound| {
+            bound.is_unbounded() || (*bound == WindowFrameBound::CurrentRow && !by_rows && expr.order_by().is_empty())
+        };
+        if reaches_edge(&frame.start_bound) && reaches_edge(&frame.end_bound) {
+            return Some(Self::Partition);
+        }
+        if frame.start_bound.is_unbounded() && frame.end_bound == WindowFrameBound::CurrentRow {
+            return Some(Self::Running { with_peers: !by_rows });
+        }
+        let offset = |bound: &WindowFrameBound| match bound {
+            WindowFrameBound::CurrentRow => Some(0),
+            WindowFrameBound::Preceding(ScalarValue::UInt64(Some(rows))) => {
+                Some(-i64::from(u32::try_from(*rows).ok()?))
+            }
+            WindowFrameBound::Following(ScalarValue::UInt64(Some(rows))) => Some(i64::from(u32::try_from(*rows).ok()?)),
+            _ => None,
+        };
+        let (first, last) = (offset(&frame.start_bound)?, offset(&frame.end_bound)?);
+        (by_rows && last - first < MOST_SLIDING_ROWS).then_some(Self::Sliding(first, last))
+    }
+}
+
+impl FramedAggregate {
+    pub fn of(expr: &dyn WindowExpr) -> Option<Self> {
+        let aggregate = match expr.as_any().downcast_ref::<PlainAggregateWindowExpr>() {
+            Some(plain) => plain.get_aggregate_expr(),
+            None => expr.as_any().downcast_ref::<SlidingAggregateWindowExpr>()?.get_aggregate_expr(),
+        };
+        // DataFusion has no public way to read the FILTER clause. Should this text change, its evaluator runs.
+        let is_unfiltered = format!("{expr:?}").ends_with("filter: None }");
+        let frame = Frame::of(expr)?;
+        let has_small_state = aggregate.groups_accumulator_supported()
+            && aggregate.state_fields().ok()?.iter().all(|field| !field.data_type().is_nested());
+        (is_unfiltered && (has_small_state || matches!(frame, Frame::Partition)))
+            .then(|| Self { aggregate: aggregate.clone(), frame })
+    }
+
+    pub fn evaluate(&self, expr: &dyn WindowExpr, sorted: &Sorted) -> Result<ArrayRef> {
+        let arguments = expr.evaluate_args(&sorted.batch)?;
+        match self.frame {
+            Frame::Partition => self.whole(&arguments, sorted),
+            Frame::Running { with_peers } => self.running(expr, &arguments, with_peers, sorted),
+            Frame::Sliding(first, last) => self.sliding(&arguments, first, last, sorted),
+        }
+    }
+
+    fn aggregate(&self, arguments: &[ArrayRef], groups: &[usize], total: usize) -> Result<ArrayRef> {
+        let mut accumulator = groups_accumulator(&self.aggregate)?;
+        accumulator.update_batch(arguments, groups, None, total)?;
+        accumulator.evaluate(EmitTo::All)
+    }
+
+    fn whole(&self, arguments: &[ArrayRef], sorted: &Sorted) -> Result<ArrayRef> {
+        let mut groups = Vec::with_capacity(sorted.batch.num_rows());
+        sorted.partitions().enumerate().for_each(|(group, rows)| groups.resize(rows.end, group));
+        let results = self.aggregate(arguments, &groups, sorted.partitions().count())?;
+        Ok(take(&results, &UInt32Array::from_iter_values(groups.into_iter().map(|group| group as u32)), None)?)
+    }
+
+    fn sliding(&self, arguments: &[ArrayRef], first: i64, last: i64, sorted: &Sorted) -> Result<ArrayRef> {
+        let mut frames = sorted.partitions().flat_map(|Range { start, end }| {
+            let within = move |row: i64| row.clamp(start as i64, end as i64) as u32;
+            (start as i64..end as i64).map(move |row| within(row + first)..within(row + last + 1))
+        });
+        let mut results = Vec::new();
+        for done in (0..sorted.batch.num_rows()).step_by(FRAMES_AT_ONCE) {
+            let (members, groups) = members(arguments, frames.by_ref().take(FRAMES_AT_ONCE))?;
+            results.push(vec![self.aggregate(
+                &members,
+                &groups,
+                FRAMES_AT_ONCE.min(sorted.batch.num_rows() - done),
+            )?]);
+        }
+        Ok(concat_columns(&results)?.swap_remove(0))
+    }
+
+    /// Advances all partitions together, one row or one run of peers at a step, and keeps each step's states.
+    /// The few partitions that outlast the others go to DataFusion's evaluator instead.
+    fn running(
+        &self,
+        expr: &dyn WindowExpr,
+        arguments: &[ArrayRef],
+        with_peers: bool,
+        sorted: &Sorted,
+    ) -> Result<ArrayRef> {
+        let mut partitions: Vec<_> = sorted.partitions().collect();
+        partitions.sort_unstable_by_key(|rows| Reverse(rows.len()));
+        let Some(longest) = partitions.get(LEAST_PARTITIONS_PER_STEP).map(Range::len) else {
+            return sorted.evaluate_each(expr, sorted.partitions());
+        };
+        let mut active = partitions.split_off(partitions.partition_point(|rows| rows.len() > longest));
+        let identity: Vec<usize> = (0..sorted.batch.num_rows()).collect();
+        let mut sources = vec![0u32; sorted.batch.num_rows()];
+        let (mut steps, mut total) = (Vec::<Vec<ArrayRef>>::new(), 0);
+        let mut carried_states = None::<Vec<ArrayRef>>;
+        while !active.is_empty() {
+            let mut accumulator = groups_accumulator(&self.aggregate)?;
+            if let Some(states) = &carried_states {
+                accumulator.merge_batch(states, &identity[..active.len()], active.len())?;
+            }
+            let added = active.iter_mut().zip(total as u32..).map(|(rest, state)| {
+                let rows = if with_peers { sorted.peer_counts(rest.clone()).next().unwrap_or(1) } else { 1 };
+                sources[rest.start..][..rows].fill(state);
+                rest.start += rows;
+                (rest.start - rows) as u32..rest.start as u32
+            });
+            let (members, groups) = members(arguments, added)?;
+            accumulator.update_batch(&members, &groups, None, active.len())?;
+            let states = accumulator.state(EmitTo::All)?;
+            let unfinished = active.iter().zip(0..).filter(|(rest, _)| !rest.is_empty()).map(|(_, index)| index);
+            carried_states = Some(take_arrays(&states, &UInt32Array::from(unfinished.collect::<Vec<u32>>()), None)?);
+            total += active.len();
+            active.retain(|rest| !rest.is_empty());
+            steps.push(states);
+        }
+        let mut accumulator = groups_accumulator(&self.aggregate)?;
+        accumulator.merge_batch(&concat_columns(&steps)?, &identity[..total], total)?;
+        let mut results = accumulator.evaluate(EmitTo::All)?;
+        if !partitions.is_empty() {
+            partitions.iter().cloned().flatten().zip(total as u32..).for_each(|(row, source)| sources[row] = source);
+            results = concat(&[&results, &sorted.evaluate_each(expr, partitions.into_iter())?])?;
+        }
+        Ok(take(&results, &UInt32Array::from(sources), None)?)
+    }
+}
+
+/// The arguments of each range of rows in turn, and the number of the range that each belongs to.
+fn members(arguments: &[ArrayRef], ranges: impl Iterator<Item = Range<u32>>) -> Result<(Vec<ArrayRef>, Vec<usize>)> {
+    let (mut rows, mut groups) = (Vec::new(), Vec::new());
+    for (group, range) in ranges.enumerate() {
+        for row in range {
+            rows.push(row);
+            groups.push(group);
+        }
+    }
+    Ok((take_arrays(arguments, &UInt32Array::from(rows), None)?, groups))
+}
