@@ -53,7 +53,7 @@ impl<'a> Item<'a> {
             Value::Scalar(text) if text.len() <= 60 => format!("`{text}`"),
             Value::Scalar(_) => "text".to_owned(),
             Value::List(_) => "a list".to_owned(),
-            Value::Map(_) => "a mapping (put quotes around text that starts with `{` or holds `: `)".to_owned(),
+            Value::Map(_) => "a mapping (put quotes around text that holds `: `)".to_owned(),
         };
         self.invalid(format!("`{}` must be {wanted}, not {found}.", self.key))
     }

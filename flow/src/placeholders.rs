@@ -63,7 +63,9 @@ impl Bindings {
             if let Some((name, after)) = rest.strip_prefix('{').and_then(|inner| self.name_before("}}", inner)) {
                 filled.extend(["{", name, "}"]);
                 rest = after;
-            } else if let Some((name, after)) = self.name_before("}", rest).filter(|_| !ends_in_regex_escape(filled)) {
+            } else if let Some((name, after)) =
+                self.name_before("}", rest).filter(|(name, _)| !self.is_regex_escape(filled, name))
+            {
                 let value = render(name, self.get(name)?, filled)?;
                 filled.push_str(&value);
                 rest = after;
@@ -87,6 +89,12 @@ impl Bindings {
         Some((name, rest.strip_prefix(closing)?)).filter(|_| is_name)
     }
 
+    /// Whether `{name}` after the text `before` belongs to an escape, such as `\p{L}` or `\x{FF}`.
+    fn is_regex_escape(&self, before: &str, name: &str) -> bool {
+        let follows = |letters: &[char]| before.strip_suffix(letters).is_some_and(|before| before.ends_with('\\'));
+        follows(&['p', 'P']) || (follows(&['N', 'x']) && !self.0.contains_key(name))
+    }
+
     fn get(&self, name: &str) -> Result<&Binding> {
         self.0.get(name).ok_or_else(|| {
             let argument = if name == "date" { "--date DATE".to_owned() } else { format!("--param {name}=VALUE") };
@@ -103,11 +111,6 @@ impl Bindings {
 pub fn parameter_in_sql(name: &str, value: &str, before: &str, dialect: Dialect) -> Result<String> {
     let kind = spans(&format!("{before}_"), dialect).last().map_or(Kind::Code, |(kind, _)| *kind);
     Binding::Parameter(value.to_owned()).in_sql(name, kind, before, dialect)
-}
-
-/// Whether braces after `text` belong to an escape such as `\p{L}`.
-fn ends_in_regex_escape(text: &str) -> bool {
-    text.strip_suffix(['p', 'P', 'N', 'x', 'b']).is_some_and(|before| before.ends_with('\\'))
 }
 
 fn escape(text: &str, quoting: Quoting) -> Option<String> {

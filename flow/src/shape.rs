@@ -3,10 +3,10 @@
 use headrace_plan::{Dialect, Result};
 
 use crate::common::Common;
-use crate::item::{Fields, Item};
+use crate::item::Item;
 use crate::stages::{self, Class};
 
-const LABELS: &[&str] = &["tags", "description"];
+const LABELS: &[&str] = &["id", "tags", "description"];
 /// DuckDB exports repeat the stage under these keys of its `params`.
 const REPEATED_PARAMS: &[&str] = &["kind", "class_name", "description", "params"];
 const CLASS_KEYS: &[&str] = &["className", "class_name", "transformer_class"];
@@ -22,11 +22,8 @@ pub struct Shape<'a> {
 impl<'a> Shape<'a> {
     pub fn read(stage: Item<'a>, dialect: Dialect, common: &'a Common) -> Result<Self> {
         let fields = stage.mapping()?;
-        if let Some(class) = stages::SHORT_FORMS.iter().find(|class| fields.get(class.name).is_some()) {
-            return Ok(Self { class, params: stage, inert: LABELS, aggregators: None });
-        }
-        if CLASS_KEYS.iter().any(|key| fields.get(key).is_some()) {
-            return Self::of_class(fields, dialect);
+        if let Some(shape) = Self::spelt_out(stage, dialect)? {
+            return Ok(shape);
         }
         let Some(id) = fields.get("id") else {
             let short_forms = stages::SHORT_FORMS.iter().map(|class| class.name);
@@ -36,20 +33,26 @@ impl<'a> Shape<'a> {
         };
         fields.only(&["id", "type", "params"], LABELS)?;
         fields.optional("type", |kind| kind.choice(&[("id", ())]))?;
-        let entry = common.need("transformations", id)?.mapping()?;
-        let name = id.name()?;
-        let shape = Self::of_class(entry, dialect).map_err(|error| error.at(format!("the transformation `{name}`")))?;
+        let (entry, place) = (common.need("transformations", id)?, format!("the transformation `{}`", id.name()?));
+        let shape =
+            Self::spelt_out(entry, dialect).and_then(|shape| shape.ok_or(entry.mapping()?.missing("className")));
+        let shape = shape.map_err(|error| error.at(place))?;
         Ok(Self { params: fields.filled("params").unwrap_or(shape.params), ..shape })
     }
 
-    fn of_class(fields: Fields<'a>, dialect: Dialect) -> Result<Self> {
-        let name = CLASS_KEYS.iter().find_map(|key| fields.get(key)).ok_or_else(|| fields.missing("className"))?;
+    /// The shape of a stage that is more than a reference to `common`.
+    fn spelt_out(stage: Item<'a>, dialect: Dialect) -> Result<Option<Self>> {
+        let fields = stage.mapping()?;
+        if let Some(class) = stages::SHORT_FORMS.iter().find(|class| fields.get(class.name).is_some()) {
+            return Ok(Some(Self { class, params: stage, inert: LABELS, aggregators: None }));
+        }
+        let Some(name) = CLASS_KEYS.iter().find_map(|key| fields.get(key)) else { return Ok(None) };
         let (beside, inert) = match name.key {
             "className" => ("aggregators", &["description"][..]),
             "class_name" => ("type", REPEATED_PARAMS),
             _ => ("stage_id", &[][..]),
         };
-        fields.only(&[name.key, "params", beside], &["id", "tags", "description"])?;
+        fields.only(&[name.key, "params", beside], LABELS)?;
         fields.optional("type", |kind| kind.choice(&[("transformer", ())]))?;
 
         let class = find_class(name, dialect)?;
@@ -57,7 +60,7 @@ impl<'a> Shape<'a> {
         if let Some(aggregators) = aggregators.filter(|list| !list.is_empty() && class.name != "GroupByColumns") {
             return Err(aggregators.invalid("Only `GroupByColumns` takes `aggregators`."));
         }
-        Ok(Self { class, params: fields.or_empty("params"), inert, aggregators })
+        Ok(Some(Self { class, params: fields.or_empty("params"), inert, aggregators }))
     }
 }
 

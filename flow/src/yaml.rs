@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
 use headrace_plan::{Error, Result};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
@@ -36,7 +36,7 @@ struct Parsed {
 }
 
 enum Shape {
-    Scalar { text: String, is_plain: bool },
+    Scalar { text: String, style: ScalarStyle },
     List(Vec<Rc<Parsed>>),
     Map(Vec<(Rc<Parsed>, Rc<Parsed>)>),
 }
@@ -90,17 +90,18 @@ impl Reader<'_> {
                     let target = self.anchors.get(&anchor).map(Rc::clone);
                     return target.map(Some).ok_or_else(|| error_at(line, "An alias refers to a value that holds it."));
                 }
-                Event::Scalar { value: text, style, anchor_id: anchor, tag, .. } => (
-                    anchor,
-                    tag,
-                    Shape::Scalar { text: text.into_owned(), is_plain: matches!(style, ScalarStyle::Plain { .. }) },
-                ),
+                Event::Scalar { value: text, style, anchor_id: anchor, tag, .. } => {
+                    (anchor, tag, Shape::Scalar { text: text.into_owned(), style })
+                }
                 Event::SequenceStart { anchor_id: anchor, tag, .. } => {
                     (anchor, tag, Shape::List(self.children(depth)?))
                 }
-                Event::MappingStart { anchor_id: anchor, tag, .. } => {
+                Event::MappingStart { anchor_id: anchor, tag, style, .. } => {
                     let children = self.children(depth)?;
                     let pairs = children.as_chunks::<2>().0.iter();
+                    if style == StructureStyle::Flow && tag.is_none() {
+                        pairs.clone().try_for_each(|[key, value]| check_has_value(key, value))?;
+                    }
                     (anchor, tag, Shape::Map(pairs.map(|[key, value]| (Rc::clone(key), Rc::clone(value))).collect()))
                 }
                 // The starts and ends of documents.
@@ -117,6 +118,19 @@ impl Reader<'_> {
 
     fn children(&mut self, depth: usize) -> Result<Vec<Rc<Parsed>>> {
         std::iter::from_fn(|| self.next_node(depth + 1).transpose()).collect()
+    }
+}
+
+/// In `{features: a, b}`, `b` is a key without a value. Reading it as null would silently drop part of the text.
+fn check_has_value(key: &Parsed, value: &Parsed) -> Result<()> {
+    match (key.text(), &value.shape) {
+        (Some(name), Shape::Scalar { style: ScalarStyle::Plain { implicit: true, .. }, .. }) => Err(error_at(
+            key.line,
+            format!(
+                "`{name}` is read as a key with no value. Put quotes around text that starts with `{{`, or that holds a comma inside braces."
+            ),
+        )),
+        _ => Ok(()),
     }
 }
 
@@ -143,7 +157,7 @@ impl Expansion {
         self.spend(0, line)?;
         let value = match (parsed.tag.as_deref(), &parsed.shape) {
             (Some("!!null"), Shape::Scalar { .. }) => Value::Null,
-            (None, Shape::Scalar { text, is_plain: true })
+            (None, Shape::Scalar { text, style: ScalarStyle::Plain { .. } })
                 if matches!(&**text, "" | "~" | "null" | "Null" | "NULL") =>
             {
                 Value::Null
@@ -248,6 +262,12 @@ mod tests {
     #[test]
     fn scalars_keep_their_text_and_nulls_vanish() {
         assert_eq!(read("a: 1.50\nb: null\nc: 'null'\nd:\ne: [~, '']"), "{a='1.50' c='null' e=[null '']}");
+    }
+
+    #[test]
+    fn text_is_not_lost_at_a_comma() {
+        assert!(read("rule: {features: amount, qty}").contains("`qty` is read as a key with no value"));
+        assert_eq!(read("{a: null, b: ~}"), "{}");
     }
 
     #[test]

@@ -25,6 +25,7 @@ pub mod csv;
 pub mod decimal;
 pub mod duckdb;
 pub mod errors;
+mod flow;
 pub mod function;
 pub mod hash;
 pub mod json;
@@ -37,6 +38,8 @@ pub mod names;
 pub mod random;
 mod reference;
 pub mod semantics;
+#[cfg(test)]
+mod tests;
 pub mod text;
 pub mod time;
 pub mod typed;
@@ -63,6 +66,7 @@ fn spark_families() -> impl Iterator<Item = &'static Family> {
         &conditional::FAMILY,
         &logic::FAMILY,
         &keys::FAMILY,
+        &flow::FAMILY,
         &bitwise::FAMILY,
         &misc::FAMILY,
         &random::FAMILY,
