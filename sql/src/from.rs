@@ -117,9 +117,11 @@ impl Parser<'_> {
         Ok(Relation::Join(Box::new(Join { left, right, kind, criteria, lateral })))
     }
 
-    /// The right side of a join, and whether it is lateral. DuckDB's `unnest` is so without the word.
+    /// The right side of a join, and whether it is lateral. DuckDB's generators are so without the word.
     fn joined_table(&mut self) -> Result<(Relation, bool)> {
-        let lateral = self.eat("LATERAL") || self.is_duckdb() && self.at("UNNEST (");
+        let is_generator = self.is_any(0, &["UNNEST", "RANGE", "GENERATE_SERIES"]) && self.is_open(1);
+        let uses_names = is_generator && (2..self.past(1)).any(|ahead| self.is_name(ahead));
+        let lateral = self.eat("LATERAL") || self.is_duckdb() && uses_names;
         Ok((self.table_reference()?, lateral))
     }
 

@@ -31,8 +31,11 @@ pub(crate) fn duckdb_number(text: &str) -> Result<Expr> {
     if !text.chars().all(|c| c.is_ascii_digit() || "+-.eE".contains(c)) {
         return Err(malformed(&text));
     }
-    if let Some(literal) = integer(&text) {
-        return Ok(Expr::Literal(literal));
+    match integer(&text) {
+        // The digits are read before the sign.
+        Some(Literal::Int(i32::MIN)) => return Ok(Expr::Literal(Literal::Long(i32::MIN.into()))),
+        Some(literal) => return Ok(Expr::Literal(literal)),
+        None => {}
     }
     let width = text.chars().filter(char::is_ascii_digit).count();
     let (Ok(unscaled), Ok(precision @ ..=DataType::MAX_PRECISION)) =

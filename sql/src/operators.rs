@@ -285,6 +285,10 @@ impl Parser<'_> {
         if self.is_duckdb() && !self.is_open(0) {
             return Ok(call_at(position, "contains", [self.value_expr()?, value]));
         }
+        if self.is_open(0) && *self.peek(1) == Token::RParen {
+            return self
+                .invalid("INVALID_SQL_SYNTAX.EMPTY_IN_PREDICATE", "The list of an `IN` needs at least one value.");
+        }
         let list = self.parenthesized_list(Self::expr)?;
         Ok(call_at(position, "in", std::iter::once(value).chain(list)))
     }

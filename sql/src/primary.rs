@@ -37,7 +37,14 @@ impl Parser<'_> {
                     Expr::Field { base: Box::new(base), name: self.name()? }
                 }
                 Token::Colon if self.is_spark() => return self.refuse("the `:` path into a VARIANT"),
-                _ if self.at("COLLATE") && !self.ends_item(1) => return self.refuse("collations"),
+                _ if self.at("COLLATE") && !self.ends_item(1) => {
+                    if self.is_duckdb() {
+                        return self.refuse("collations in DuckDB's dialect");
+                    }
+                    let position = self.position();
+                    self.skip(1);
+                    call_at(position, "collate", [base, Expr::string(self.name()?)])
+                }
                 _ => return Ok(base),
             };
             self.chain()?;

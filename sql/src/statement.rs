@@ -1,7 +1,7 @@
 //! Tells statements apart, and reads those that change only the session or show the catalog.
 
 use headrace_plan::statement::{FunctionParameter, SessionStatement, SqlFunction};
-use headrace_plan::{Command, Expr, Relation, Result, Statement};
+use headrace_plan::{Command, Expr, Literal, Relation, Result, Statement};
 use sqlparser::tokenizer::Token;
 
 use crate::parser::Parser;
@@ -127,8 +127,7 @@ impl Parser<'_> {
             if self.eat("LOCAL") {
                 return Ok(SessionStatement::Reset { key: Some(TIME_ZONE.to_owned()) });
             }
-            self.refuse_any(&["INTERVAL"])?;
-            return Ok(set(TIME_ZONE, self.string()?));
+            return Ok(set(TIME_ZONE, if self.at("INTERVAL") { self.zone_offset()? } else { self.string()? }));
         }
         if self.is_duckdb() {
             if !self.eat("TIMEZONE") {
@@ -144,6 +143,17 @@ impl Parser<'_> {
         let value =
             value.map(|value| value.strip_prefix('`').and_then(|v| v.strip_suffix('`')).unwrap_or(value).to_owned());
         Ok(SessionStatement::Set { key: setting_name(key).filter(|key| key != "-v"), value })
+    }
+
+    fn zone_offset(&mut self) -> Result<String> {
+        const MICROS: i64 = 1_000_000;
+        match self.interval()? {
+            Expr::Literal(Literal::DayTimeInterval { micros, .. }) if micros % MICROS == 0 => {
+                let (sign, seconds) = (if micros < 0 { '-' } else { '+' }, (micros / MICROS).abs());
+                Ok(format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60))
+            }
+            _ => self.invalid("INVALID_INTERVAL_FORMAT", "A zone's offset is a whole number of seconds."),
+        }
     }
 
     /// `a = 1, b = 2` or `(a, b) = (query)`.

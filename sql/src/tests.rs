@@ -41,7 +41,7 @@ fn failure(sql: &str) -> Error {
 
 /// The SQL, dialect and expected error class of each recorded case.
 fn recorded_cases() -> Vec<(String, Dialect, Option<String>)> {
-    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/cases/sql")).unwrap();
+    let files = fs::read_dir("../tests/cases/sql").unwrap();
     let mut paths: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     paths.sort();
     let lines: String = paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
@@ -177,7 +177,7 @@ fn what_the_plan_cannot_express_is_refused_by_name() {
     for (sql, name) in [
         ("CREATE TABLE t (a INT) CLUSTERED BY (a) INTO 2 BUCKETS", "CLUSTERED BY"),
         ("OPTIMIZE t ZORDER BY (a)", "ZORDER BY"),
-        ("SELECT a COLLATE UTF8_LCASE", "collations"),
+        ("SELECT CAST(a AS STRING COLLATE UTF8_LCASE)", "collations"),
         ("ALTER TABLE t DROP COLUMN a", "DROP COLUMN"),
     ] {
         let error = failure(sql);

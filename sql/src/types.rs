@@ -240,9 +240,8 @@ pub(crate) fn checked_decimal(precision: u64, scale: u64) -> Result<(u8, u8)> {
         return Err(Error::analysis("DECIMAL_PRECISION_EXCEEDS_MAX_PRECISION", message));
     }
     if precision == 0 || scale > precision {
-        return Err(Error::invalid(format!(
-            "`DECIMAL({precision},{scale})` is not a type: the precision must be at least 1, and at least the scale."
-        )));
+        let message = format!("In `DECIMAL({precision},{scale})`, the precision must be at least 1 and the scale.");
+        return Err(Error::analysis("DECIMAL_SCALE_EXCEEDS_PRECISION", message));
     }
     Ok((precision as u8, scale as u8))
 }

@@ -13,18 +13,29 @@ impl Parser<'_> {
         if let Some(clause) = self.window_clause_index() {
             let start = self.index();
             self.seek(clause + 1);
-            let mut declared = Vec::new();
+            let (mut declared, mut synonyms) = (Vec::new(), Vec::new());
             self.list(|parser| {
                 let name = parser.name()?.to_lowercase();
                 if declared.contains(&name) {
                     return parser.invalid("INVALID_SQL_SYNTAX", format!("The window `{name}` is defined twice."));
                 }
                 parser.expect("AS")?;
-                let window = parser.window()?;
                 declared.push(name.clone());
-                parser.windows.insert(name, window);
+                if parser.is_open(0) {
+                    let window = parser.window()?;
+                    parser.windows.insert(name, window);
+                } else {
+                    synonyms.push((name, parser.index()));
+                    parser.skip(1);
+                }
                 Ok(())
             })?;
+            // `a AS b` may come before the definition of `b`.
+            for (name, index) in synonyms {
+                self.seek(index);
+                let window = self.named_window()?;
+                self.windows.insert(name, window);
+            }
             self.seek(start);
         }
         Ok(())
@@ -69,12 +80,9 @@ impl Parser<'_> {
         let position = self.position();
         let name = self.name()?;
         self.windows.get(&name.to_lowercase()).cloned().ok_or_else(|| {
-            Error::analysis(
-                "MISSING_WINDOW_SPECIFICATION",
-                format!("No WINDOW clause defines `{name}` before this use."),
-            )
-            .suggesting(&name, self.windows.keys())
-            .at(position)
+            Error::analysis("MISSING_WINDOW_SPECIFICATION", format!("No WINDOW clause defines `{name}`."))
+                .suggesting(&name, self.windows.keys())
+                .at(position)
         })
     }
 

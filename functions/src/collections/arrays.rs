@@ -7,8 +7,8 @@ use arrow::array::{ArrayRef, AsArray, StructArray, new_empty_array};
 use headrace_plan::{DataType, Error, Result, StructField};
 
 use super::lists::{Lists, Matcher, Picks, pool, row_mask};
-use super::{element_type, unify_with_elements};
-use crate::coercion::common_type;
+use super::{element_type, expect_typed, unify_with_elements, wider};
+use crate::coercion::{common_type, tightest};
 use crate::errors::OrError;
 use crate::types::{struct_fields, to_arrow};
 use crate::{Args, Call, Family, Function, Kernel, MANY, Typed};
@@ -20,11 +20,11 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("array_prepend", 2, 2, |call| insert_at_end(call, 1)),
         Function::scalar("array_insert", 3, 3, |mut call| {
             call.cast_arg(1, &DataType::Int)?;
-            let result = unify_with_elements(&mut call, 0, 2)?;
+            let result = unify_with_elements(&mut call, 0, 2, tightest)?;
             call.run(&INSERT, result)
         }),
         Function::scalar("array_remove", 2, 2, |mut call| {
-            let result = unify_with_elements(&mut call, 0, 1)?;
+            let result = unify_with_elements(&mut call, 0, 1, wider)?;
             call.require_orderable(&result)?;
             call.run(&REMOVE, result)
         }),
@@ -93,6 +93,7 @@ pub(super) fn side_by_side(args: &Args, indices: impl Iterator<Item = usize> + C
 
 /// `concat` of arrays.
 pub fn concat_arrays(mut call: Call) -> Result<Typed> {
+    expect_typed(&call, "an array")?;
     let count = call.args.len();
     (0..count).try_for_each(|index| element_type(&mut call, index).map(drop))?;
     let result = unify(&mut call, 0..count)?;
@@ -179,7 +180,7 @@ static SLICE: Kernel = Kernel::new("slice", |args| {
 .strict();
 
 fn insert_at_end(mut call: Call, position: i32) -> Result<Typed> {
-    let result = unify_with_elements(&mut call, 0, 1)?;
+    let result = unify_with_elements(&mut call, 0, 1, tightest)?;
     call.args.insert(1, Typed::int(position));
     call.run(&INSERT, result)
 }

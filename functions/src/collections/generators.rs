@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use headrace_plan::{DataType, Result, StructField};
+use headrace_plan::{DataType, Error, Result, StructField};
 
 use super::arrays::row_structs;
 use super::lists::Lists;
@@ -15,19 +15,32 @@ use crate::{Args, Call, Family, Function, Kernel, MANY, Typed};
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
-        Function::generator("explode", 1, 1, false, |call| explode(call, "col", false)),
-        Function::generator("explode_outer", 1, 1, true, |call| explode(call, "col", false)),
-        Function::generator("posexplode", 1, 1, false, |call| explode(call, "col", true)),
-        Function::generator("posexplode_outer", 1, 1, true, |call| explode(call, "col", true)),
-        Function::generator("inline", 1, 1, false, inline),
-        Function::generator("inline_outer", 1, 1, true, inline),
+        Function::generator("explode", 1, 1, false, |call| explode(call, "col", false)).with_named_arguments(),
+        Function::generator("explode_outer", 1, 1, true, |call| explode(call, "col", false)).with_named_arguments(),
+        Function::generator("posexplode", 1, 1, false, |call| explode(call, "col", true)).with_named_arguments(),
+        Function::generator("posexplode_outer", 1, 1, true, |call| explode(call, "col", true)).with_named_arguments(),
+        Function::generator("inline", 1, 1, false, inline).with_named_arguments(),
+        Function::generator("inline_outer", 1, 1, true, inline).with_named_arguments(),
         Function::generator("stack", 2, MANY, false, stack),
     ],
     kernels: &[&EXPLODE, &POSEXPLODE],
 };
 
+/// Lets the only argument be given as `parameter => value`.
+fn accept_name(call: &mut Call, parameter: &str) -> Result<()> {
+    if let Some((name, value)) = call.named.pop() {
+        if !name.eq_ignore_ascii_case(parameter) {
+            let message = format!("`{}` has no parameter `{name}`, only `{parameter}`.", call.name);
+            return Err(Error::analysis("UNRECOGNIZED_PARAMETER_NAME", message));
+        }
+        call.args.push(value);
+    }
+    Ok(())
+}
+
 /// `name` is that of an array's column.
-pub(crate) fn explode(call: Call, name: &str, with_position: bool) -> Result<Typed> {
+pub(crate) fn explode(mut call: Call, name: &str, with_position: bool) -> Result<Typed> {
+    accept_name(&mut call, "collection")?;
     let mut fields = match call.type_of(0).clone() {
         DataType::Array(element) => vec![StructField { name: name.to_owned(), data_type: *element }],
         DataType::Map(key, value) => entry_struct((*key, *value)),
@@ -54,6 +67,7 @@ static POSEXPLODE: Kernel =
     Kernel::new("posexplode", |args| rows(args, |lists| Some(Arc::new(lists.indices())))).strict();
 
 fn inline(mut call: Call) -> Result<Typed> {
+    accept_name(&mut call, "input")?;
     match call.type_of(0) {
         DataType::Array(element) if matches!(**element, DataType::Struct(_)) => Ok(call.take(0)),
         _ => Err(call.wrong_type(0, "an array of structs")),

@@ -38,7 +38,7 @@ pub(super) static FAMILY: Family = Family {
         Function::higher_order("zip_with", 3, 3, |mut call| {
             expect_shape(&call, 2)?;
             let elements = [element_type(&mut call, 0)?, element_type(&mut call, 1)?];
-            let lambda = bind(&call, 0, &elements)?;
+            let lambda = call.lambdas[0].bind(&elements)?;
             let result = DataType::array(lambda.body.data_type.clone());
             run(call, &ZIP_WITH, lambda, result)
         }),
@@ -74,29 +74,25 @@ pub(super) static FAMILY: Family = Family {
 };
 
 /// Fails unless `values` arguments come before the lambdas.
-pub(crate) fn expect_shape(call: &Call, values: usize) -> Result<()> {
+pub(super) fn expect_shape(call: &Call, values: usize) -> Result<()> {
     if call.args.len() == values {
-        return Ok(());
+        return if *call.type_of(0) == DataType::Null { Err(call.wrong_type(0, "an array or a map")) } else { Ok(()) };
     }
     let message = format!("Argument {} of `{}` must be its first lambda, such as `x -> x + 1`.", values + 1, call.name);
     Err(Error::analysis("INVALID_LAMBDA_FUNCTION_CALL", message))
-}
-
-pub(super) fn bind(call: &Call, index: usize, parameters: &[DataType]) -> Result<BoundLambda> {
-    call.lambdas[index].bind(parameters)
 }
 
 /// Binds `x -> ...` or `(x, index) -> ...`.
 fn bind_elements(call: &mut Call) -> Result<BoundLambda> {
     expect_shape(call, 1)?;
     let parameters = [element_type(call, 0)?, DataType::Int];
-    bind(call, 0, &parameters[..call.lambdas[0].parameter_count.clamp(1, 2)])
+    call.lambdas[0].bind(&parameters[..call.lambdas[0].parameter_count.clamp(1, 2)])
 }
 
 fn bind_entries(call: &mut Call) -> Result<(BoundLambda, DataType, DataType)> {
     expect_shape(call, 1)?;
     let (key, value) = entry_types(call, 0)?;
-    Ok((bind(call, 0, &[key.clone(), value.clone()])?, key, value))
+    Ok((call.lambdas[0].bind(&[key.clone(), value.clone()])?, key, value))
 }
 
 /// Whether two types differ at most in the names of their fields.
@@ -188,7 +184,7 @@ static TRANSFORM_VALUES: Kernel = Kernel::new("transform_values", |args| {
 fn quantify(mut call: Call, kernel: &'static Kernel) -> Result<Typed> {
     expect_shape(&call, 1)?;
     let element = element_type(&mut call, 0)?;
-    let mut lambda = bind(&call, 0, &[element])?;
+    let mut lambda = call.lambdas[0].bind(&[element])?;
     expect_result(&call, &mut lambda, &DataType::Boolean)?;
     run(call, kernel, lambda, DataType::Boolean)
 }
@@ -212,9 +208,9 @@ static FORALL: Kernel = Kernel::new("forall", |args| decide(args, false));
 fn aggregate(mut call: Call) -> Result<Typed> {
     expect_shape(&call, 2)?;
     let (element, state) = (element_type(&mut call, 0)?, call.type_of(1).clone());
-    let mut merge = bind(&call, 0, &[state.clone(), element])?;
+    let mut merge = call.lambdas[0].bind(&[state.clone(), element])?;
     expect_result(&call, &mut merge, &state)?;
-    let finish = (call.lambdas.len() == 2).then(|| bind(&call, 1, std::slice::from_ref(&state))).transpose()?;
+    let finish = (call.lambdas.len() == 2).then(|| call.lambdas[1].bind(std::slice::from_ref(&state))).transpose()?;
     let result = finish.as_ref().map_or(state, |finish| finish.body.data_type.clone());
     let has_finish = finish.is_some();
     AGGREGATE.call_with_lambdas(
@@ -271,7 +267,7 @@ fn map_zip_with(mut call: Call) -> Result<Typed> {
     })?;
     call.force_arg(0, &DataType::map(key.clone(), left.clone()))?;
     call.force_arg(1, &DataType::map(key.clone(), right.clone()))?;
-    let lambda = bind(&call, 0, &[key.clone(), left, right])?;
+    let lambda = call.lambdas[0].bind(&[key.clone(), left, right])?;
     let result = DataType::map(key, lambda.body.data_type.clone());
     run(call, &MAP_ZIP_WITH, lambda, result)
 }

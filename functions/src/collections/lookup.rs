@@ -5,8 +5,8 @@ use headrace_plan::{DataType, Error, Result};
 
 use super::arrays::index_of_zero;
 use super::lists::{Lists, Matcher, pick_one};
-use super::{element_type, entry_types, unify_with_elements};
-use crate::coercion::common_type_without_strings;
+use super::{Widening, element_type, entry_types, unify_with_elements, wider};
+use crate::coercion::tightest;
 use crate::errors::mismatch;
 use crate::types::sql_name;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
@@ -37,7 +37,7 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("array_position", 2, 2, |call| search(call, &POSITION, DataType::Long)),
         Function::scalar("map_contains_key", 2, 2, |mut call| {
             refuse_bare_null(&call)?;
-            unify_with_keys(&mut call)?;
+            unify_with_keys(&mut call, wider)?;
             let keys = call.semantics.call("map_keys", vec![call.take(0)])?;
             CONTAINS.call(vec![keys, call.take(1)], DataType::Boolean, call.semantics)
         }),
@@ -73,12 +73,10 @@ fn subscript(mut call: Call) -> Result<Typed> {
 fn element_at(fails: bool, mut call: Call) -> Result<Typed> {
     match call.type_of(0) {
         DataType::Map(..) => {
-            let value = unify_with_keys(&mut call)?;
+            let value = unify_with_keys(&mut call, tightest)?;
             call.run(&MAP_VALUE, value)
         }
-        DataType::Array(_)
-            if matches!(call.type_of(1), DataType::Byte | DataType::Short | DataType::Int | DataType::Null) =>
-        {
+        DataType::Array(_) if matches!(call.type_of(1), DataType::Byte | DataType::Short | DataType::Int) => {
             element(call, &FROM_ONE, fails)
         }
         DataType::Array(_) => Err(call.wrong_type(1, "INT")),
@@ -94,9 +92,9 @@ fn element(mut call: Call, kernel: &'static Kernel, fails: bool) -> Result<Typed
 }
 
 /// Casts a map's keys and the second argument to their common type, and gives the type of the values.
-fn unify_with_keys(call: &mut Call) -> Result<DataType> {
+fn unify_with_keys(call: &mut Call, common: Widening) -> Result<DataType> {
     let (key, value) = entry_types(call, 0)?;
-    let common = common_type_without_strings([&key, call.type_of(1)], call.semantics).ok_or_else(|| {
+    let common = common(&key, call.type_of(1), call.semantics).ok_or_else(|| {
         let message =
             format!("The map's keys are {}, so it has none of {}.", sql_name(&key), sql_name(call.type_of(1)));
         mismatch("MAP_FUNCTION_DIFF_TYPES", message)
@@ -161,7 +159,7 @@ fn refuse_bare_null(call: &Call) -> Result<()> {
 
 fn search(mut call: Call, kernel: &'static Kernel, result: DataType) -> Result<Typed> {
     refuse_bare_null(&call)?;
-    let array = unify_with_elements(&mut call, 0, 1)?;
+    let array = unify_with_elements(&mut call, 0, 1, wider)?;
     call.require_orderable(&array)?;
     call.run(kernel, result)
 }

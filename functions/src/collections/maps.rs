@@ -11,7 +11,7 @@ use headrace_plan::{DataType, Dialect, Error, Result, StructField};
 
 use super::arrays::{end_to_end, side_by_side, unify};
 use super::lists::{Lists, Picks, gather, hash_keys};
-use super::{element_type, entry_types};
+use super::{element_type, entry_types, expect_typed};
 use crate::errors::{OrError, mismatch};
 use crate::kernel::{Body, BoundLambda, Setup, body};
 use crate::keys::normalize_array;
@@ -208,6 +208,7 @@ fn map_concat(mut call: Call) -> Result<Typed> {
             &DataType::map(DataType::String, DataType::String),
         );
     }
+    expect_typed(&call, "a map")?;
     (0..count).try_for_each(|index| entry_types(&mut call, index).map(drop))?;
     unify(&mut call, 0..count)?;
     let (key, value) = entry_types(&mut call, 0)?;

@@ -21,7 +21,7 @@ use headrace_plan::{DataType, Result};
 use crate::coercion::common_type_without_strings;
 use crate::errors::mismatch;
 use crate::types::sql_name;
-use crate::{Call, Family};
+use crate::{Call, Family, Semantics};
 
 pub static FAMILIES: &[&Family] = &[
     &arrays::FAMILY,
@@ -55,10 +55,25 @@ pub(crate) fn entry_types(call: &mut Call, index: usize) -> Result<(DataType, Da
     }
 }
 
+/// How a function finds the common type of two: [`tightest`](crate::coercion::tightest) or [`wider`].
+type Widening = fn(&DataType, &DataType, &Semantics) -> Option<DataType>;
+
+fn wider(left: &DataType, right: &DataType, semantics: &Semantics) -> Option<DataType> {
+    common_type_without_strings([left, right], semantics)
+}
+
+/// Fails on a bare NULL among several arguments, which Spark does not take for an array or a map there.
+fn expect_typed(call: &Call, wanted: &str) -> Result<()> {
+    match call.args.iter().position(|arg| arg.data_type == DataType::Null) {
+        Some(index) if call.args.len() > 1 => Err(call.wrong_type(index, wanted)),
+        _ => Ok(()),
+    }
+}
+
 /// Casts an array argument's elements and another argument to their common type, and gives the array's.
-pub(crate) fn unify_with_elements(call: &mut Call, array: usize, value: usize) -> Result<DataType> {
+fn unify_with_elements(call: &mut Call, array: usize, value: usize, common: Widening) -> Result<DataType> {
     let element = element_type(call, array)?;
-    let common = common_type_without_strings([&element, call.type_of(value)], call.semantics).ok_or_else(|| {
+    let common = common(&element, call.type_of(value), call.semantics).ok_or_else(|| {
         let (name, element, value) = (call.name, sql_name(&element), sql_name(call.type_of(value)));
         mismatch(
             "ARRAY_FUNCTION_DIFF_TYPES",

@@ -9,7 +9,7 @@ use headrace_plan::{DataType, Error, Result};
 use rand::seq::SliceRandom;
 
 use super::element_type;
-use super::lambdas::{bind, expect_result};
+use super::lambdas::{expect_result, expect_shape};
 use super::lists::{Lists, Picks, comparator, gather, pick_one};
 use crate::kernel::body;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
@@ -83,9 +83,9 @@ fn array_sort(mut call: Call) -> Result<Typed> {
     if call.args.len() == 1 && call.lambdas.is_empty() {
         return sorted(call, true, false);
     }
-    super::lambdas::expect_shape(&call, 1)?;
+    expect_shape(&call, 1)?;
     let element = element_type(&mut call, 0)?;
-    let mut compare = bind(&call, 0, &[element.clone(), element.clone()])?;
+    let mut compare = call.lambdas[0].bind(&[element.clone(), element.clone()])?;
     expect_result(&call, &mut compare, &DataType::Int)?;
     SORT_WITH.call_with_lambdas(&(), call.args, vec![compare], DataType::array(element), call.semantics)
 }

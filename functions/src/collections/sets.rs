@@ -5,8 +5,8 @@ use arrow::row::{Row, Rows};
 use hashbrown::HashSet;
 use headrace_plan::{DataType, Result};
 
-use super::element_type;
 use super::lists::{Lists, Picks, hash_keys, pool};
+use super::{element_type, expect_typed};
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
 pub(super) static FAMILY: Family = Family {
@@ -21,6 +21,7 @@ pub(super) static FAMILY: Family = Family {
 };
 
 fn operation(mut call: Call, kernel: &'static Kernel, result: Option<DataType>) -> Result<Typed> {
+    expect_typed(&call, "an array")?;
     (0..call.args.len()).try_for_each(|index| element_type(&mut call, index).map(drop))?;
     let array = call.unify_args()?;
     call.require_orderable(&array)?;

@@ -91,3 +91,26 @@ fn out_of_range(what: impl std::fmt::Display) -> Error {
 fn in_range<T>(value: Option<T>, what: &str) -> Result<Option<T>> {
     value.map(Some).ok_or_else(|| out_of_range(what))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{find, function_names};
+
+    #[test]
+    fn the_manual_lists_every_function() {
+        const SYNTAX: &str = "and or not isnull isnotnull negative positive in between like ilike list_any_equal";
+        let manual = std::fs::read_to_string("../docs/duckdb.md").unwrap();
+        let names = function_names(Dialect::DuckDb).into_iter().filter(|name| name.starts_with(char::is_alphabetic));
+        let is_listed =
+            |name: &&str| manual.contains(&format!("`{name}`")) || SYNTAX.split(' ').any(|word| word == *name);
+        assert_eq!(names.filter(|name| !is_listed(name)).collect::<Vec<_>>(), [""; 0]);
+    }
+
+    #[test]
+    fn functions_that_only_spark_has_are_unknown() {
+        for name in ["date_format", "nvl", "hash", "explode", "to_date", "size", "try_divide", "div", "rlike"] {
+            assert!(find(name, Dialect::Spark).is_some() && find(name, Dialect::DuckDb).is_none(), "{name}");
+        }
+    }
+}
