@@ -26,6 +26,16 @@ impl Options {
         self.0.get(&name.to_lowercase()).map(String::as_str)
     }
 
+    /// The value of an option that is `true` or `false`, in any case.
+    pub fn flag(&self, name: &str) -> crate::Result<Option<bool>> {
+        let parse = |text: &str| {
+            let refusal =
+                |_| crate::Error::invalid(format!("The option `{name}` must be true or false, not `{text}`."));
+            text.to_lowercase().parse().map_err(refusal)
+        };
+        self.get(name).map(parse).transpose()
+    }
+
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
         self.0.insert(name.to_lowercase(), value.into());
     }
@@ -77,31 +87,88 @@ pub enum Relation {
     /// `range(...)`, `explode(...)` and the like in `FROM`.
     TableFunction(Box<Call>),
     Select(Box<Select>),
-    Filter { input: Box<Relation>, condition: Expr },
+    Filter {
+        input: Box<Relation>,
+        condition: Expr,
+    },
     /// Replaces each named column in place, or adds it last. Qualifiers of the others survive.
-    WithColumns { input: Box<Relation>, columns: Vec<(String, Expr)> },
+    WithColumns {
+        input: Box<Relation>,
+        columns: Vec<(String, Expr)>,
+    },
     /// Old and new names. An absent column is skipped, or an error if `strict`.
-    Rename { input: Box<Relation>, names: Vec<(String, String)>, strict: bool },
+    Rename {
+        input: Box<Relation>,
+        names: Vec<(String, String)>,
+        strict: bool,
+    },
     /// Absent columns are skipped.
-    Drop { input: Box<Relation>, names: Vec<String> },
+    Drop {
+        input: Box<Relation>,
+        names: Vec<String>,
+    },
     /// `AS name(columns)`.
-    Alias { input: Box<Relation>, name: String, columns: Vec<String> },
+    Alias {
+        input: Box<Relation>,
+        name: String,
+        columns: Vec<String>,
+    },
     Join(Box<Join>),
-    SetOperation { operator: SetOperator, all: bool, by_name: bool, left: Box<Relation>, right: Box<Relation> },
+    SetOperation {
+        operator: SetOperator,
+        all: bool,
+        by_name: bool,
+        left: Box<Relation>,
+        right: Box<Relation>,
+    },
     /// Directly over a [`Select`], keys may also use its input, its aggregates and ordinals. No keys
     /// means `ORDER BY ALL`. `global` is false for `SORT BY`.
-    Sort { input: Box<Relation>, keys: Vec<SortKey>, global: bool },
+    Sort {
+        input: Box<Relation>,
+        keys: Vec<SortKey>,
+        global: bool,
+    },
     /// `DISTRIBUTE BY`, or a hint about the number of partitions.
-    Repartition { input: Box<Relation>, by: Vec<Expr>, partitions: Option<usize> },
-    Limit { input: Box<Relation>, limit: Option<Expr>, offset: Option<Expr> },
-    With { ctes: Vec<Cte>, recursive: bool, body: Box<Relation> },
-    LateralView { input: Box<Relation>, generator: Box<Call>, outer: bool, alias: Option<String>, columns: Vec<String> },
+    Repartition {
+        input: Box<Relation>,
+        by: Vec<Expr>,
+        partitions: Option<usize>,
+    },
+    Limit {
+        input: Box<Relation>,
+        limit: Option<Expr>,
+        offset: Option<Expr>,
+    },
+    With {
+        ctes: Vec<Cte>,
+        recursive: bool,
+        body: Box<Relation>,
+    },
+    LateralView {
+        input: Box<Relation>,
+        generator: Box<Call>,
+        outer: bool,
+        alias: Option<String>,
+        columns: Vec<String>,
+    },
     Pivot(Box<Pivot>),
     Unpivot(Box<Unpivot>),
-    Sample { input: Box<Relation>, fraction: f64, seed: Option<i64> },
-    Hint { input: Box<Relation>, name: String, args: Vec<Expr> },
+    Sample {
+        input: Box<Relation>,
+        fraction: f64,
+        seed: Option<i64>,
+    },
+    Hint {
+        input: Box<Relation>,
+        name: String,
+        args: Vec<Expr>,
+    },
     /// A Flow's stage. `body` follows `dialect` down to the next `Stage`, and errors there name `label`.
-    Stage { label: String, dialect: Dialect, body: Box<Relation> },
+    Stage {
+        label: String,
+        dialect: Dialect,
+        body: Box<Relation>,
+    },
 }
 
 /// One `SELECT`, whose clauses see each other's aliases.
@@ -123,7 +190,10 @@ pub enum GroupBy {
     All,
     Keys(Vec<Expr>),
     /// Front ends expand `ROLLUP` and `CUBE`. `keys` gives the bit order of `grouping_id`.
-    Sets { keys: Vec<Expr>, sets: Vec<Vec<Expr>> },
+    Sets {
+        keys: Vec<Expr>,
+        sets: Vec<Vec<Expr>>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -153,6 +223,8 @@ pub enum JoinCriteria {
     On(Expr),
     Using(Vec<String>),
     Natural,
+    /// DuckDB's `ASOF JOIN`, around its `ON` or `USING`.
+    AsOf(Box<JoinCriteria>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -26,6 +26,10 @@ declare! {
     MAP_KEY_DEDUP_POLICY: "spark.sql.mapKeyDedupPolicy", OneOf(&["EXCEPTION", "LAST_WIN"]), Some("EXCEPTION");
     /// The most distinct values that a pivot without a list of values may find.
     PIVOT_MAX_VALUES: "spark.sql.pivotMaxValues", Number, Some("10000");
+    /// The most steps of a recursive CTE in Spark's dialect; `-1` is no limit.
+    RECURSION_LEVEL_LIMIT: "spark.sql.cteRecursionLevelLimit", Number, Some("100");
+    /// The most rows of a recursive CTE; `-1` is no limit.
+    RECURSION_ROW_LIMIT: "spark.sql.cteRecursionRowLimit", Number, Some("1000000");
 
     /// The folder that holds tables.
     WAREHOUSE_DIR: "spark.sql.warehouse.dir", Text, Some("spark-warehouse");

@@ -1,0 +1,44 @@
+//! Matching a table's columns with those in a file.
+
+use arrow::datatypes::Fields;
+use headrace_plan::{Error, Result};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use serde::{Deserialize, Serialize};
+
+/// What a column, or a part of one, is called in files.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredName {
+    pub name: String,
+    /// Parquet's field id. If set, it is matched in place of the name.
+    pub id: Option<i32>,
+    /// A struct's fields, an array's element, or a map's key and value. Empty if none is renamed.
+    pub children: Vec<StoredName>,
+}
+
+impl StoredName {
+    pub fn plain(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    /// The position of this column among a file's `fields`.
+    pub(crate) fn find(&self, fields: &Fields, case_sensitive: bool) -> Result<Option<usize>> {
+        let ids = || fields.iter().map(|field| field.metadata().get(PARQUET_FIELD_ID_META_KEY));
+        if let Some(id) = self.id.filter(|_| ids().any(|id| id.is_some())) {
+            let id = id.to_string();
+            return Ok(ids().position(|stored| stored == Some(&id)));
+        }
+        let mut matches = (0..fields.len()).filter(|&i| same_name(fields[i].name(), &self.name, case_sensitive));
+        match (matches.next(), matches.next()) {
+            (Some(first), Some(second)) => Err(Error::failed(format!(
+                "The file has both `{}` and `{}`. Set `spark.sql.caseSensitive` to tell them apart.",
+                fields[first].name(),
+                fields[second].name()
+            ))),
+            (found, _) => Ok(found),
+        }
+    }
+}
+
+pub(crate) fn same_name(a: &str, b: &str, case_sensitive: bool) -> bool {
+    a == b || !case_sensitive && a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}

@@ -1,0 +1,141 @@
+//! Planning a scan, in the driver.
+
+mod estimate;
+mod exec;
+mod split;
+mod stream;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch};
+use datafusion::catalog::Session;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::bytes::Serializeable;
+use headrace_functions::errors::OrError;
+use headrace_plan::{Error, Field, Result};
+use serde::{Deserialize, Serialize};
+
+pub use exec::{FileScanExec, ScanCodec};
+pub(crate) use split::{Split, balance};
+
+use crate::formats::{ReadSettings, Request};
+use crate::index::DataFile;
+use crate::prune::Pruner;
+use crate::table::{FileTable, Origin};
+
+/// All that an executor needs to know of a scan, apart from its splits.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct ScanSpec {
+    request: Request,
+    outputs: Vec<(Field, Output)>,
+    /// Encoded simple filters. The scan may use them to skip rows, but need not.
+    filters: Vec<Vec<u8>>,
+    /// The most rows that any partition need give.
+    limit: Option<usize>,
+    /// For plans that users read.
+    summary: String,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+enum Output {
+    /// A column that the format decodes.
+    Decoded(usize),
+    /// A column of the split's own row.
+    Constant(usize),
+}
+
+pub(crate) async fn plan(
+    table: &FileTable,
+    state: &dyn Session,
+    projection: &[usize],
+    filters: &[Expr],
+    limit: Option<usize>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let pruner = Pruner::new(table, filters)?;
+    let mut files = pruner.keep(table.index.files(&pruner).await?, |file| &file.partition_values)?;
+    files.retain(|file| file.size > 0);
+
+    let (request, outputs, constants) = assign_columns(table, projection);
+    request.check()?;
+    let shares = balance(&files, &table.format, state.config().target_partitions());
+    let rows = |share: &Vec<(usize, Split)>| split_rows(share, &files, &constants, &pruner);
+    let batches = shares.iter().map(rows).collect::<Result<Vec<_>>>()?;
+    let schema = batches[0].schema();
+    let partitions: Vec<_> = batches.into_iter().map(|batch| vec![batch]).collect();
+    let splits = MemorySourceConfig::try_new_exec(&partitions, schema, None).or_error()?;
+
+    let encoded = pruner.data_filters.iter().map(|filter| filter.to_bytes().map(Vec::from).or_error());
+    let summary = summary(table, &files, filters);
+    let spec = ScanSpec { request, outputs, filters: encoded.collect::<Result<_>>()?, limit, summary };
+    let statistics = estimate::statistics(&spec, &files, state.runtime_env()).await;
+    Ok(Arc::new(FileScanExec::new(Arc::new(spec), splits, statistics)))
+}
+
+/// What the format is asked for, where each output column comes from, and which are constant in a file.
+fn assign_columns(table: &FileTable, projection: &[usize]) -> (Request, Vec<(Field, Output)>, Vec<Origin>) {
+    let origins = || projection.iter().map(|&column| table.origins[column]);
+    let wanted: Vec<usize> =
+        origins().filter_map(|origin| if let Origin::Data(column) = origin { Some(column) } else { None }).collect();
+    let (mut decoded, mut constants) = (0, Vec::new());
+    let output = |origin| match origin {
+        Origin::Data(_) => {
+            decoded += 1;
+            Output::Decoded(decoded - 1)
+        }
+        Origin::RowIndex => Output::Decoded(wanted.len()),
+        Origin::Partition(_) | Origin::FileId => {
+            constants.push(origin);
+            Output::Constant(constants.len())
+        }
+    };
+    let outputs = projection.iter().map(|&column| table.fields()[column].clone()).zip(origins().map(output)).collect();
+    let request = Request {
+        format: table.format.clone(),
+        fields: table.data_fields.clone(),
+        stored_names: wanted.iter().map(|&column| table.stored_names[column].clone()).collect(),
+        wanted,
+        row_index: origins().any(|origin| origin == Origin::RowIndex),
+        settings: ReadSettings::new(&table.semantics),
+    };
+    (request, outputs, constants)
+}
+
+/// A row for each split: its description, then its file's constants.
+fn split_rows(
+    share: &[(usize, Split)],
+    files: &[DataFile],
+    constants: &[Origin],
+    pruner: &Pruner,
+) -> Result<RecordBatch> {
+    let descriptions = share.iter().map(|(_, split)| serde_json::to_vec(split).map_err(Error::internal));
+    let mut columns: Vec<ArrayRef> =
+        vec![Arc::new(BinaryArray::from_iter_values(descriptions.collect::<Result<Vec<_>>>()?))];
+    let files = || share.iter().map(|(file, _)| &files[*file]);
+    for origin in constants {
+        columns.push(match origin {
+            Origin::Partition(position) => {
+                let values: Vec<_> = files().map(|file| &file.partition_values).collect();
+                Arc::clone(pruner.typed_values(&values)?.column(*position))
+            }
+            _ => Arc::new(Int64Array::from_iter_values(files().map(|file| file.id))),
+        });
+    }
+    let named = columns.into_iter().enumerate().map(|(position, column)| (format!("split_{position}"), column, true));
+    RecordBatch::try_from_iter_with_nullable(named).or_error()
+}
+
+fn summary(table: &FileTable, files: &[DataFile], filters: &[Expr]) -> String {
+    let mut summary = format!("format={}, files={}", table.format.kind, files.len());
+    if let [first, .., last] | [first @ last] = files {
+        let mut above = std::iter::successors(Some(first.location.clone()), |location| location.parent());
+        if let Some(common) = above.find(|folder| last.location.relative_to(folder).is_some()) {
+            summary += &format!(", path={common}");
+        }
+    }
+    if !filters.is_empty() {
+        summary += &format!(", filters=[{}]", itertools::join(filters, ", "));
+    }
+    summary
+}

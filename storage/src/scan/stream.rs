@@ -1,0 +1,121 @@
+//! Running one partition of a scan.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::take;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::metrics::{BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder};
+use datafusion_proto::bytes::Serializeable;
+use futures::future::{Either, ready};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use headrace_functions::errors::{OrError, from_datafusion};
+use headrace_plan::{Error, Result};
+
+use super::{Output, ScanSpec, Split};
+use crate::formats::{Decoded, Reader};
+use crate::input::{in_file, spawned};
+
+/// How many remote files are opened ahead of the one being decoded.
+const REMOTE_FILES_AHEAD: usize = 4;
+
+pub(super) struct Metrics {
+    baseline: BaselineMetrics,
+    skipped_rows: Count,
+}
+
+impl Metrics {
+    pub fn new(set: &ExecutionPlanMetricsSet, partition: usize) -> Self {
+        let skipped_rows = MetricBuilder::new(set).counter("skipped_rows", partition);
+        Self { baseline: BaselineMetrics::new(set, partition), skipped_rows }
+    }
+}
+
+pub(super) fn read(
+    spec: &Arc<ScanSpec>,
+    splits: SendableRecordBatchStream,
+    context: &Arc<TaskContext>,
+    Metrics { baseline, skipped_rows }: Metrics,
+) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    let filters = spec.filters.iter().map(|bytes| Expr::from_bytes_with_ctx(bytes, context).or_error());
+    let batch_size = context.session_config().batch_size().min(spec.limit.unwrap_or(usize::MAX).max(1));
+    let filters = filters.collect::<Result<_>>()?;
+    let reader = Arc::new(Reader::new(spec.request.clone(), filters, batch_size, context.runtime_env(), skipped_rows)?);
+
+    let rows = splits
+        .map_err(from_datafusion)
+        .map_ok(|batch| stream::iter((0..batch.num_rows()).map(move |row| Ok(batch.slice(row, 1)))))
+        .try_flatten();
+    let mut remaining = spec.limit.unwrap_or(usize::MAX);
+    let spec = Arc::clone(spec);
+    let mut batches = rows.map(move |row| open(&spec, &reader, row)).buffered(REMOTE_FILES_AHEAD).try_flatten().boxed();
+
+    let limited = stream::poll_fn(move |cx| {
+        if remaining == 0 {
+            return std::task::Poll::Ready(None);
+        }
+        let _timer = baseline.elapsed_compute().timer();
+        batches.poll_next_unpin(cx).map_ok(|batch| {
+            let batch = if batch.num_rows() > remaining { batch.slice(0, remaining) } else { batch };
+            remaining -= batch.num_rows();
+            baseline.record_output(batch.num_rows());
+            batch
+        })
+    });
+    Ok(limited.boxed())
+}
+
+fn open(
+    spec: &Arc<ScanSpec>,
+    reader: &Arc<Reader>,
+    row: Result<RecordBatch>,
+) -> impl Future<Output = Result<BoxStream<'static, Result<RecordBatch>>>> + use<> {
+    let described = row.and_then(|row| {
+        let split: Split =
+            serde_json::from_slice(row.column(0).as_binary::<i32>().value(0)).map_err(Error::internal)?;
+        Ok((split, row))
+    });
+    let (split, row) = match described {
+        Ok(described) => described,
+        Err(error) => return Either::Left(ready(Err(error))),
+    };
+    let (spec, reader) = (Arc::clone(spec), Arc::clone(reader));
+    let is_local = split.location.local_path().is_some();
+    let opening = async move {
+        let location = split.location.clone();
+        let decoded = reader.open(split).await.map_err(|error| in_file(error, &location))?;
+        let mut assembler = Assembler { schema: spec.schema(), spec, constants: row.columns().to_vec() };
+        let assemble =
+            move |decoded: Result<Decoded>| assembler.assemble(decoded.map_err(|error| in_file(error, &location))?);
+        Ok(decoded.map(assemble).boxed())
+    };
+    Either::Right(if is_local { Either::Left(opening) } else { Either::Right(spawned(opening)) })
+}
+
+/// Puts decoded columns and a file's constants in the scan's order.
+struct Assembler {
+    spec: Arc<ScanSpec>,
+    schema: arrow::datatypes::SchemaRef,
+    /// Each value, repeated as often as the longest batch so far needed. Batches share slices of them.
+    constants: Vec<ArrayRef>,
+}
+
+impl Assembler {
+    fn assemble(&mut self, Decoded { columns, rows }: Decoded) -> Result<RecordBatch> {
+        let column = |(_, output): &(_, Output)| match *output {
+            Output::Decoded(position) => Ok(Arc::clone(&columns[position])),
+            Output::Constant(position) => {
+                let repeated = &mut self.constants[position];
+                if repeated.len() < rows {
+                    *repeated = take(repeated, &UInt32Array::from_value(0, rows), None).or_error()?;
+                }
+                Ok(repeated.slice(0, rows))
+            }
+        };
+        let columns = self.spec.outputs.iter().map(column).collect::<Result<_>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options).or_error()
+    }
+}
