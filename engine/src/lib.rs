@@ -1,1 +1,33 @@
-//! Sessions, physical planning and the embedded runner.
+//! Runs a job, from its text to its committed output.
+//!
+//! [`Job::run`] takes each statement through the same steps wherever it is called: parse or translate,
+//! resolve, optimise, execute, and then show the rows or commit the files. Only planning's last step and
+//! execution differ, behind [`Runner`]: [`Embedded`] runs all of a plan's operators at once in this
+//! process, and the scheduler's runner cuts the plan into stages for executors.
+//!
+//! An [`Engine`] holds what a process shares between jobs: its memory pool, its scratch folder and its
+//! object stores. Every role builds its DataFusion state from one, and sends plans with [`PlanCodec`].
+
+mod codec;
+mod embedded;
+mod job;
+mod progress;
+mod render;
+mod resources;
+mod runner;
+mod scratch;
+mod session;
+mod step;
+mod substitute;
+mod threads;
+
+pub use codec::{FunctionCodec, PlanCodec};
+pub use embedded::Embedded;
+pub use headrace_operators::Mode;
+pub use job::{Events, Job};
+pub use progress::{PROGRESS_INTERVAL, input_bytes, reading};
+pub use render::Grid;
+pub use resources::{Engine, Resources};
+pub use runner::{Batches, Runner};
+pub use session::changes_session;
+pub use threads::{STACK_BYTES, Threads};

@@ -1,1 +1,84 @@
 //! Runs the tasks that a scheduler hands out.
+//!
+//! An executor opens one port, on which it serves its shuffle data, and holds one call open to the
+//! scheduler, on which tasks arrive and reports leave. Tasks run on a runtime with a thread for each
+//! core; the connections have another, so a busy executor still answers.
+//!
+//! Ballista's own executor loop is not used: it drops reports that fail to send, cannot cancel a task,
+//! and finds new work by polling.
+
+mod membership;
+mod task;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::execution::SessionState;
+use headrace_engine::{Engine, Mode, PlanCodec, Resources, Threads};
+use headrace_plan::{Error, ErrorKind, Result, Settings};
+use headrace_proto::{Address, Token, transport};
+use headrace_shuffle::{ShuffleCodec, ShuffleStore, flight_service};
+use tokio::runtime::Handle;
+use tonic::service::interceptor::InterceptedService;
+use tracing::warn;
+
+const REJOIN_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct ExecutorOptions {
+    pub schedulers: Vec<Address>,
+    pub bind: IpAddr,
+    pub flight_port: u16,
+    pub resources: Resources,
+    pub settings: Settings,
+    pub token: Token,
+}
+
+/// What outlasts any one scheduler.
+struct Executor {
+    options: ExecutorOptions,
+    flight: Address,
+    state: SessionState,
+    codec: PlanCodec,
+    store: Arc<ShuffleStore>,
+    compute: Handle,
+}
+
+/// Works until the future is dropped, or a scheduler turns this executor away.
+pub async fn serve(options: ExecutorOptions) -> Result<()> {
+    let engine = Engine::new(&options.resources, &options.settings)?;
+    let cores = options.resources.cores;
+    let compute = Threads::new(cores)?;
+    let (listener, flight) = transport::listen(options.bind, options.flight_port, "--port").await?;
+    let store = Arc::new(ShuffleStore::new(engine.scratch_dir().to_owned()));
+    let server = transport::server()
+        .add_service(InterceptedService::new(flight_service(Arc::clone(&store)), options.token.guard()))
+        .serve_with_incoming(transport::incoming(listener));
+    let executor = Arc::new(Executor {
+        state: engine.state(Engine::config(&options.settings, cores, Mode::Staged), Mode::Staged).build(),
+        codec: PlanCodec::new(ShuffleCodec::new),
+        compute: Handle::clone(&compute),
+        options,
+        flight,
+        store,
+    });
+    tokio::select! {
+        stopped = server => stopped.map_err(Error::failed),
+        refusal = keep_joining(executor) => Err(refusal),
+    }
+}
+
+async fn keep_joining(executor: Arc<Executor>) -> Error {
+    let mut last_cause = None;
+    loop {
+        let cause = membership::run(&executor).await;
+        if matches!(cause.kind, ErrorKind::Invalid | ErrorKind::Unsupported) {
+            return cause;
+        }
+        if last_cause.as_ref() != Some(&cause) {
+            warn!("Waiting for a scheduler. {cause}");
+        }
+        last_cause = Some(cause);
+        tokio::time::sleep(REJOIN_INTERVAL).await;
+    }
+}

@@ -15,6 +15,8 @@ pub enum ValueKind {
     Flag,
     /// A whole number, which may be negative.
     Number,
+    /// A whole number from 1 to this.
+    Count(usize),
     /// Bytes, as in `512m` or `4g`; `-1` reads as zero.
     Size,
     Text,
@@ -91,6 +93,10 @@ impl Settings {
         self.text(setting)?.trim().parse().ok()
     }
 
+    pub fn count(&self, setting: &Setting) -> Option<usize> {
+        self.text(setting)?.trim().parse().ok()
+    }
+
     pub fn size(&self, setting: &Setting) -> Option<u64> {
         parse_size(self.text(setting)?)
     }
@@ -113,6 +119,9 @@ impl Setting {
         let wanted = match self.kind {
             ValueKind::Flag if !is_one_of(&["true", "false"]) => "true or false".to_owned(),
             ValueKind::Number if value.trim().parse::<i64>().is_err() => "a whole number".to_owned(),
+            ValueKind::Count(most) if !value.trim().parse().is_ok_and(|count| (1..=most).contains(&count)) => {
+                format!("a whole number from 1 to {most}")
+            }
             ValueKind::Size if parse_size(value).is_none() => "a size such as 512m or 4g".to_owned(),
             ValueKind::OneOf(choices) if !is_one_of(choices) => format!("one of {}", choices.join(", ")),
             _ => return Ok(()),

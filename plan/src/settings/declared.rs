@@ -33,6 +33,8 @@ declare! {
 
     /// The folder that holds tables.
     WAREHOUSE_DIR: "spark.sql.warehouse.dir", Text, Some("spark-warehouse");
+    /// `thrift://HOST:PORT` makes a Hive Metastore the catalog. Further servers follow after commas.
+    METASTORE_URIS: "spark.hadoop.hive.metastore.uris", Text, None;
     /// The folder that holds feature groups. By default, `_feature_store` in the warehouse.
     FEATURE_STORE_DIR: "headrace.featureStore.dir", Text, None;
     /// Whether an overwrite replaces the whole table, or only the partitions that get new rows.

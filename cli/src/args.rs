@@ -1,0 +1,231 @@
+//! The command line.
+
+use std::net::IpAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, ValueEnum};
+use headrace_plan::Dialect;
+use headrace_plan::job::ResultFormat;
+use headrace_proto::{DEFAULT_PORT, Master};
+
+use crate::spark_flags::SparkFlags;
+
+/// Runs Spark's batch jobs, on one machine or on a cluster.
+#[derive(Parser)]
+#[command(name = "headrace", version, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub subcommand: Subcommand,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
+    /// Run a Flow or a SQL script
+    Submit(Box<SubmitArgs>),
+    /// Run SQL, or open a SQL shell
+    Sql(SqlArgs),
+    /// List, follow and stop a cluster's jobs
+    Jobs(JobsArgs),
+    /// Start a cluster's scheduler
+    Scheduler(SchedulerArgs),
+    /// Start an executor, which works for a scheduler
+    Executor(ExecutorArgs),
+}
+
+#[derive(Args)]
+pub struct MasterArgs {
+    /// local[N] or local[*] for this process, or headrace://HOST:PORT for a cluster [default: local[*]]
+    #[arg(long, env = "HEADRACE_MASTER", value_name = "URL", global = true)]
+    pub master: Option<Master>,
+    /// A file with the cluster's token [default: $HEADRACE_TOKEN, else the one that this user's scheduler made]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub token_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ConfArgs {
+    /// A setting, under Spark's name where Spark has one
+    #[arg(long, short = 'c', value_name = "KEY=VALUE", value_parser = pair)]
+    pub conf: Vec<(String, String)>,
+    /// A file of settings, like spark-defaults.conf
+    #[arg(long, value_name = "FILE")]
+    pub properties_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct JobArgs {
+    #[command(flatten)]
+    pub master: MasterArgs,
+    #[command(flatten)]
+    pub conf: ConfArgs,
+    /// The most memory that a run in this process may use, such as 4g [default: three quarters of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<u64>,
+    /// The job's name
+    #[arg(long)]
+    pub name: Option<String>,
+    /// A Flow's parameter, or a SQL variable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub param: Vec<(String, String)>,
+    /// Print the stages that would run, and run nothing
+    #[arg(long)]
+    pub explain: bool,
+    /// How to print results
+    #[arg(long, default_value = "table", value_parser = choice(&[
+        ("table", ResultFormat::Table), ("csv", ResultFormat::Csv), ("json", ResultFormat::Json), ("arrow", ResultFormat::Arrow),
+    ]))]
+    pub format: ResultFormat,
+    /// Whose SQL a script is written in
+    #[arg(long, default_value = "spark", value_parser = choice(&[("spark", Dialect::Spark), ("duckdb", Dialect::DuckDb)]))]
+    pub dialect: Dialect,
+}
+
+#[derive(Args)]
+pub struct SubmitArgs {
+    /// A Flow (.yaml, .yml or .json) or a SQL script (.sql)
+    pub app: PathBuf,
+    #[command(flatten)]
+    pub job: JobArgs,
+    /// `cluster` hands the job to the scheduler, prints its id and exits
+    #[arg(long, value_name = "MODE")]
+    pub deploy_mode: Option<DeployMode>,
+    /// Write the result as a new Parquet folder, in place of the Flow's own output
+    #[arg(long, value_name = "DIR")]
+    pub output: Option<String>,
+    /// Keep the input's rows in which the column starts with a match
+    #[arg(long, value_name = "COLUMN=REGEX", value_parser = pair)]
+    pub filter: Vec<(String, String)>,
+    /// The day to process, or the start of one, such as 202401 for a month
+    #[arg(long, conflicts_with_all = ["start_date", "end_date"])]
+    pub date: Option<String>,
+    /// The first day to process
+    #[arg(long, value_name = "DATE")]
+    pub start_date: Option<String>,
+    /// The last day to process [default with --start-date: today]
+    #[arg(long, value_name = "DATE")]
+    pub end_date: Option<String>,
+    #[command(flatten)]
+    pub spark: SparkFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum DeployMode {
+    Client,
+    Cluster,
+}
+
+#[derive(Args)]
+pub struct SqlArgs {
+    /// Statements, separated by semicolons
+    #[arg(short = 'e', long, value_name = "SQL", conflicts_with = "file", allow_hyphen_values = true)]
+    pub execute: Option<String>,
+    /// A file of statements
+    #[arg(short = 'f', long)]
+    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub job: JobArgs,
+}
+
+#[derive(Args)]
+pub struct JobsArgs {
+    #[command(subcommand)]
+    pub action: JobsAction,
+    #[command(flatten)]
+    pub master: MasterArgs,
+    /// How to print jobs
+    #[arg(long, default_value = "table", global = true)]
+    pub format: JobsFormat,
+}
+
+#[derive(clap::Subcommand)]
+pub enum JobsAction {
+    /// List the jobs, oldest first
+    List,
+    /// Show a job and its stages
+    Status { id: String },
+    /// Wait for a job, and exit as `submit` would have
+    Wait { id: String },
+    /// Stop a job
+    Kill { id: String },
+    /// Print a job's messages
+    Logs { id: String },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum JobsFormat {
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+pub struct SchedulerArgs {
+    /// A loopback address to listen on
+    #[arg(long, default_value = "127.0.0.1", value_name = "ADDR")]
+    pub bind: IpAddr,
+    /// For clients and executors; 0 picks a free one
+    #[arg(long, default_value_t = DEFAULT_PORT)]
+    pub port: u16,
+    /// For /healthz, /readyz and /metrics; 0 picks a free one
+    #[arg(long, default_value_t = 4040, value_name = "PORT")]
+    pub http_port: u16,
+    #[arg(long, hide = true)]
+    pub connect_port: Option<u16>,
+    #[arg(long, hide = true)]
+    pub etcd: Option<String>,
+    /// A file with the cluster's token [default: $HEADRACE_TOKEN, else one made in this user's config folder]
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub conf: ConfArgs,
+}
+
+#[derive(Args)]
+pub struct ExecutorArgs {
+    #[command(flatten)]
+    pub master: MasterArgs,
+    /// A loopback address to serve shuffle data on
+    #[arg(long, default_value = "127.0.0.1", value_name = "ADDR")]
+    pub bind: IpAddr,
+    /// For shuffle data; 0 picks a free one
+    #[arg(long, default_value_t = 0)]
+    pub port: u16,
+    /// How many partitions to work on at once [default: what the machine or its cgroup allows]
+    #[arg(long, value_name = "N")]
+    pub cores: Option<NonZeroUsize>,
+    /// The most memory that the process may use, such as 7g [default: three quarters of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<u64>,
+    /// Where to keep shuffle and spill files [default: the system's temporary folder]
+    #[arg(long, value_name = "DIR")]
+    pub work_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub conf: ConfArgs,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    headrace_plan::settings::parse_size(text).ok_or("expected a whole number and a unit, such as 512m or 4g")
+}
+
+fn choice<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| *name))
+        .try_map(|given| choices.iter().find(|(name, _)| *name == given).map(|(_, value)| *value).ok_or("unknown"))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_command_line_is_consistent() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,93 @@
+//! `headrace scheduler` and `headrace executor`.
+
+use std::io::IsTerminal;
+
+use headrace_engine::{Resources, Threads};
+use headrace_executor::ExecutorOptions;
+use headrace_plan::settings::{FEATURE_STORE_DIR, WAREHOUSE_DIR};
+use headrace_plan::{Error, Result, Settings};
+use headrace_proto::{Master, Token};
+use headrace_scheduler::{Scheduler, SchedulerOptions};
+use tracing::{info, warn};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::args::{ExecutorArgs, SchedulerArgs};
+use crate::conf;
+use crate::console::print;
+use crate::launch::Interrupts;
+
+pub fn scheduler(args: SchedulerArgs) -> Result<()> {
+    let SchedulerArgs { bind, port, http_port, connect_port, etcd, token_file, conf } = args;
+    start_log()?;
+    if etcd.is_some() {
+        return Err(Error::unsupported("--etcd is not supported: this version runs one scheduler alone."));
+    }
+    if connect_port.is_some_and(|port| port != 0) {
+        warn!("This version has no Spark Connect server, so --connect-port opens nothing.");
+    }
+    let mut settings = conf::gather(&conf, Vec::new())?;
+    anchor_folders(&mut settings)?;
+    let token = Token::find_or_create(token_file.as_deref())?;
+    let resources = Resources::new(None, None, None)?;
+    // More than one, so that a job which is slow to plan does not hold up the others.
+    let planners = Threads::new(resources.cores.max(4))?;
+    Threads::new(resources.cores)?.block_on(async {
+        let mut interrupts = Interrupts::listen()?;
+        let options =
+            SchedulerOptions { bind, port, http_port, resources, settings, token, planners: planners.clone() };
+        let scheduler = Scheduler::bind(options).await?;
+        info!("Probes and metrics are at http://{}.", scheduler.http_address);
+        print(format!("Listening on headrace://{}\n", scheduler.address).as_bytes())?;
+        scheduler.serve(interrupts.next()).await
+    })
+}
+
+pub fn executor(args: ExecutorArgs) -> Result<()> {
+    let ExecutorArgs { master, bind, port, cores, memory, work_dir, conf } = args;
+    start_log()?;
+    let Some(Master::Cluster(schedulers)) = master.master else {
+        return Err(Error::invalid("An executor needs its scheduler's address: --master headrace://HOST:PORT."));
+    };
+    let resources = Resources::new(cores, memory, work_dir)?;
+    let settings = conf::gather(&conf, Vec::new())?;
+    Threads::new(resources.cores.div_ceil(4))?.block_on(async {
+        let mut interrupts = Interrupts::listen()?;
+        let work = async {
+            let token = Token::wait_for(master.token_file.as_deref()).await?;
+            headrace_executor::serve(ExecutorOptions {
+                schedulers,
+                bind,
+                flight_port: port,
+                resources,
+                settings,
+                token,
+            })
+            .await
+        };
+        tokio::select! {
+            ended = work => ended,
+            () = interrupts.next() => Ok(()),
+        }
+    })
+}
+
+/// The cluster's folders must not move with each submitter's working folder.
+fn anchor_folders(settings: &mut Settings) -> Result<()> {
+    for name in [WAREHOUSE_DIR.name, FEATURE_STORE_DIR.name] {
+        if let Some(folder) = settings.given(name).filter(|folder| !folder.contains(":/")) {
+            let absolute = std::path::absolute(folder).map_err(|error| Error::invalid(error).at(name))?;
+            settings.set(name, &absolute.to_string_lossy())?;
+        }
+    }
+    Ok(())
+}
+
+fn start_log() -> Result<()> {
+    let levels = std::env::var("HEADRACE_LOG").unwrap_or_else(|_| "headrace=info".to_owned());
+    let levels: Targets = levels.parse().map_err(|error| Error::invalid(error).at("HEADRACE_LOG"))?;
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+    tracing_subscriber::registry().with(lines.with_target(false)).with(levels).try_init().map_err(Error::internal)
+}

@@ -1,0 +1,92 @@
+//! The encoding of a whole physical plan, made of each crate's own.
+
+use std::sync::Arc;
+
+use datafusion::common::{DataFusionError, Result, internal_err, not_impl_err};
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use headrace_functions::codec;
+use headrace_operators::OperatorCodec;
+use headrace_storage::ScanCodec;
+use headrace_storage::write::WriteCodec;
+
+/// Encodes our functions, and each node with the first of its codecs that knows it.
+#[derive(Debug)]
+pub struct PlanCodec {
+    /// A node's last byte is its codec's place here.
+    nodes: Vec<Arc<dyn PhysicalExtensionCodec>>,
+}
+
+/// For codecs whose nodes hold expressions.
+pub type FunctionCodec = Arc<dyn PhysicalExtensionCodec>;
+
+impl PlanCodec {
+    /// `exchanges` makes the codec for the nodes at the ends of a stage.
+    pub fn new<C: PhysicalExtensionCodec>(exchanges: impl FnOnce(FunctionCodec) -> C) -> Self {
+        let functions: FunctionCodec = Arc::new(Self { nodes: Vec::new() });
+        Self {
+            nodes: vec![
+                Arc::new(ScanCodec),
+                Arc::new(WriteCodec),
+                Arc::new(OperatorCodec::new(Arc::clone(&functions))),
+                Arc::new(exchanges(functions)),
+            ],
+        }
+    }
+}
+
+impl PhysicalExtensionCodec for PlanCodec {
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        buffer: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        for (tag, codec) in (0..).zip(&self.nodes) {
+            match codec.try_encode(Arc::clone(&node), buffer, converter) {
+                Err(DataFusionError::NotImplemented(_)) => buffer.clear(),
+                encoded => return encoded.map(|()| buffer.push(tag)),
+            }
+        }
+        not_impl_err!("{} cannot be sent to an executor", node.name())
+    }
+
+    fn try_decode(
+        &self,
+        buffer: &[u8],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        match buffer.split_last().and_then(|(tag, node)| Some((self.nodes.get(usize::from(*tag))?, node))) {
+            Some((codec, node)) => codec.try_decode(node, inputs, context, converter),
+            None => internal_err!("a plan holds an unknown operator"),
+        }
+    }
+
+    fn try_encode_udf(&self, function: &ScalarUDF, buffer: &mut Vec<u8>) -> Result<()> {
+        codec::encode_udf(function, buffer)
+    }
+
+    fn try_decode_udf(&self, name: &str, buffer: &[u8]) -> Result<Arc<ScalarUDF>> {
+        codec::decode_udf(name, buffer)
+    }
+
+    fn try_encode_udaf(&self, function: &AggregateUDF, buffer: &mut Vec<u8>) -> Result<()> {
+        codec::encode_udaf(function, buffer)
+    }
+
+    fn try_decode_udaf(&self, name: &str, buffer: &[u8]) -> Result<Arc<AggregateUDF>> {
+        codec::decode_udaf(name, buffer)
+    }
+
+    fn try_encode_udwf(&self, function: &WindowUDF, buffer: &mut Vec<u8>) -> Result<()> {
+        codec::encode_udwf(function, buffer)
+    }
+
+    fn try_decode_udwf(&self, name: &str, buffer: &[u8]) -> Result<Arc<WindowUDF>> {
+        codec::decode_udwf(name, buffer)
+    }
+}

@@ -1,0 +1,196 @@
+//! A job: its program's statements, one after another.
+
+use headrace_plan::command::{SaveMode, Write, WriteTarget};
+use headrace_plan::job::{Event, Program, Progress, Report, ResultFormat};
+use headrace_plan::relation::Options;
+use headrace_plan::settings::ANSI;
+use headrace_plan::{Command, Dialect, Error, Expr, JobSpec, Relation, Result, Settings, Statement};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::render::{Rows, render};
+use crate::session::Session;
+use crate::step::{Step, StepOutcome};
+use crate::substitute::substitute;
+use crate::{Engine, Runner};
+
+/// What a Flow without an output shows, as Spark's `show` does.
+const FLOW_ROWS: usize = 20;
+
+/// Where a job's events go. A listener that is slow holds the job back; one that is gone cancels it.
+#[derive(Clone)]
+pub struct Events(mpsc::Sender<Event>);
+
+impl Events {
+    pub fn channel() -> (Self, mpsc::Receiver<Event>) {
+        let (sender, receiver) = mpsc::channel(8);
+        (Self(sender), receiver)
+    }
+
+    pub async fn note(&self, text: impl Into<String>) -> Result<()> {
+        self.send(Event::Note(text.into())).await
+    }
+
+    /// Skipped if the listener is behind, since the next one replaces it.
+    pub fn progress(&self, progress: Progress) {
+        let _ = self.0.try_send(Event::Progress(progress));
+    }
+
+    pub(crate) async fn send(&self, event: Event) -> Result<()> {
+        self.0.send(event).await.map_err(|_| Error::cancelled())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub spec: &'a JobSpec,
+    pub engine: &'a Engine,
+    pub runner: &'a dyn Runner,
+    pub events: &'a Events,
+    /// Stops the job at once, unless it is committing. Await [`Job::run`] even so: it clears what it staged.
+    pub cancel: &'a CancellationToken,
+}
+
+/// What becomes of a statement's rows.
+#[derive(Clone, Copy)]
+enum Audience {
+    Nobody,
+    Client { row_limit: Option<usize> },
+}
+
+impl Job<'_> {
+    pub async fn run(self) -> Result<Report> {
+        let mut settings = Settings::from_pairs(&self.spec.settings)?;
+        let outcome = match &self.spec.program {
+            Program::Sql { text, dialect, earlier } => self.run_script(text, *dialect, earlier, settings).await,
+            Program::Flow { text } => {
+                if settings.given(ANSI.name).is_none() {
+                    settings.set(ANSI.name, "false")?;
+                }
+                self.run_flow(text, settings).await
+            }
+        };
+        outcome.map_err(|error| match &self.spec.file {
+            Some(file) if error != Error::cancelled() => error.at(file),
+            _ => error,
+        })
+    }
+
+    /// Gives up on `work` if the job is cancelled, so `work` must leave nothing half done.
+    pub(crate) async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::cancelled()))
+    }
+
+    async fn run_flow(self, text: &str, settings: Settings) -> Result<Report> {
+        let mut session = Session::new(settings, Dialect::Spark);
+        let JobSpec { arguments, output, .. } = self.spec;
+        let step = Step::new(self, &session)?;
+        let translation = headrace_flow::translate(text, arguments, output.as_deref(), &session.settings, &step);
+        let flow = self.unless_cancelled(translation).await?;
+        let mut report = Report::default();
+        let audience = Audience::Client { row_limit: Some(FLOW_ROWS) };
+        self.run_statement(flow.statement, &mut session, audience, &mut report).await?;
+        Ok(report)
+    }
+
+    async fn run_script(self, text: &str, dialect: Dialect, earlier: &[String], settings: Settings) -> Result<Report> {
+        let mut session = Session::new(settings, dialect);
+        session.define_parameters(&self.spec.arguments.params);
+        let mut statements = Vec::new();
+        for script in earlier.iter().map(String::as_str).chain([text]) {
+            statements.push(headrace_sql::split_statements(script, dialect)?);
+        }
+        let own = statements.pop().unwrap_or_default();
+        if own.is_empty() {
+            return Err(Error::invalid("There is no statement to run."));
+        }
+        let replayed = statements.into_iter().flatten().map(|statement| (statement, None));
+        let numbered = own.iter().enumerate().map(|(index, statement)| (*statement, Some(index + 1)));
+
+        let mut report = Report::default();
+        for (source, number) in replayed.chain(numbered) {
+            let is_last = number == Some(own.len());
+            let is_shown = number.is_some() && (is_last || self.spec.result_format != ResultFormat::Arrow);
+            let audience =
+                if is_shown { Audience::Client { row_limit: self.spec.row_limit } } else { Audience::Nobody };
+            let run = async {
+                let text = substitute(source.text, &session.settings, &self.spec.arguments.params, dialect)?;
+                let statement = match (headrace_sql::parse_statement(&text, source.start, dialect)?, &self.spec.output)
+                {
+                    (statement, Some(folder)) if is_last => write_to(statement, folder)?,
+                    (statement, _) => statement,
+                };
+                self.run_statement(statement, &mut session, audience, &mut report).await
+            };
+            run.await.map_err(|error| match number {
+                Some(number) if own.len() > 1 && error != Error::cancelled() => error.at(format!("statement {number}")),
+                _ => error,
+            })?;
+        }
+        Ok(report)
+    }
+
+    async fn run_statement(
+        self,
+        statement: Statement,
+        session: &mut Session,
+        audience: Audience,
+        report: &mut Report,
+    ) -> Result<()> {
+        if self.cancel.is_cancelled() {
+            return Err(Error::cancelled());
+        }
+        let statement = match (statement, audience) {
+            (statement @ (Statement::Query(_) | Statement::Command(_)), _) if self.spec.explain => {
+                let stages = self.unless_cancelled(Step::new(self, session)?.explain(statement)).await?;
+                return self.events.send(Event::Output(stages.into_bytes())).await;
+            }
+            // One more row tells whether any were left out.
+            (Statement::Query(query), Audience::Client { row_limit: Some(rows) }) => {
+                let limit = Some(Expr::int(i32::try_from(rows + 1).unwrap_or(i32::MAX)));
+                Statement::Query(Relation::Limit { input: Box::new(query), limit, offset: None })
+            }
+            (statement, _) => statement,
+        };
+        let step = Step::new(self, session)?;
+        let semantics = step.semantics.clone();
+        let rows = match step.run(statement).await? {
+            StepOutcome::Rows(rows) => rows,
+            StepOutcome::Changed(change) => {
+                session.apply(change)?;
+                Rows::none()
+            }
+            StepOutcome::Wrote(written) => {
+                report.writes.push(written);
+                Rows::none()
+            }
+        };
+        let rows_are_absent = rows.fields.is_empty();
+        let show = async {
+            match audience {
+                Audience::Nobody => rows.discard().await,
+                Audience::Client { row_limit } => {
+                    report.rows_returned +=
+                        render(rows, self.spec.result_format, row_limit, &semantics, self.events).await?;
+                    Ok(())
+                }
+            }
+        };
+        // A write that has committed stays a success.
+        if rows_are_absent { show.await } else { self.unless_cancelled(show).await }
+    }
+}
+
+fn write_to(statement: Statement, folder: &str) -> Result<Statement> {
+    let Statement::Query(query) = statement else {
+        return Err(Error::invalid("--output needs the script's last statement to be a query."));
+    };
+    Ok(Statement::Command(Box::new(Command::Write(Write {
+        query,
+        target: WriteTarget::Path(folder.to_owned()),
+        format: Some("parquet".to_owned()),
+        mode: SaveMode::Error,
+        partition_by: Vec::new(),
+        options: Options::default(),
+    }))))
+}

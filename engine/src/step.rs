@@ -1,0 +1,125 @@
+//! Runs one statement.
+
+mod declare;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use headrace_catalog::{Outcome, QueryRunner, SessionCatalog, WriteSummary};
+use headrace_flow::Inspector;
+use headrace_functions::Semantics;
+use headrace_plan::job::Written;
+use headrace_plan::relation::TableName;
+use headrace_plan::{Field, Relation, Result, Statement};
+use headrace_resolver::{Context, Evaluator, Resolved, resolve};
+
+use crate::Job;
+use crate::render::Rows;
+use crate::session::{Change, Session, dropped_view};
+
+pub struct Step<'a> {
+    job: Job<'a>,
+    session: &'a Session,
+    pub semantics: Semantics,
+    catalog: SessionCatalog,
+}
+
+pub enum StepOutcome {
+    Rows(Rows),
+    Changed(Change),
+    Wrote(Written),
+}
+
+impl<'a> Step<'a> {
+    pub fn new(job: Job<'a>, session: &'a Session) -> Result<Self> {
+        session.check_zone()?;
+        let mut semantics = Semantics::new(&session.settings, session.dialect, chrono::Utc::now().timestamp_micros());
+        semantics.database.clone_from(&session.database);
+        let stores = Arc::clone(&job.engine.stores);
+        let catalog = SessionCatalog::new(&semantics, &job.spec.working_dir, stores, &session.database);
+        Ok(Self { job, session, semantics, catalog })
+    }
+
+    pub async fn run(self, statement: Statement) -> Result<StepOutcome> {
+        // A temporary view hides a table of the same name.
+        let dropped = dropped_view(&statement).map(str::to_lowercase);
+        if let Some(name) = dropped.filter(|name| self.session.scope.temp_views.contains_key(name)) {
+            return Ok(StepOutcome::Changed(Change::TempView(name, None)));
+        }
+        let job = self.job;
+        match statement {
+            Statement::Query(query) => job.unless_cancelled(self.query(&query)).await.map(StepOutcome::Rows),
+            Statement::Session(statement) => job.unless_cancelled(self.declare(statement)).await,
+            Statement::Explain(statement) => {
+                let stages = job.unless_cancelled(self.explain(*statement)).await?;
+                Rows::of_text(&["plan"], &[vec![&stages]]).map(StepOutcome::Rows)
+            }
+            Statement::Command(command) => Ok(match self.catalog.run(*command, &self).await? {
+                Outcome::Done => StepOutcome::Rows(Rows::none()),
+                Outcome::Rows { fields, batches } => StepOutcome::Rows(Rows::of_batches(fields, batches)),
+                Outcome::Written(WriteSummary { target, rows, files, bytes }) => {
+                    StepOutcome::Wrote(Written { target, rows, files, bytes })
+                }
+                Outcome::Skipped { target } => {
+                    job.events.note(format!("Left {target} as it is, since it exists.")).await?;
+                    StepOutcome::Rows(Rows::none())
+                }
+            }),
+        }
+    }
+
+    /// The stages that `statement` would run.
+    pub async fn explain(&self, statement: Statement) -> Result<String> {
+        let plan = match statement {
+            Statement::Query(query) => Some(self.physical_plan(resolve(&query, &self.context()).await?.plan).await?),
+            Statement::Command(command) => self.catalog.explain(*command, self).await?,
+            Statement::Explain(_) | Statement::Session(_) => None,
+        };
+        match plan {
+            Some(plan) => self.job.runner.describe(plan, &self.session.settings),
+            None => Ok("No stages: the statement runs no query.\n".to_owned()),
+        }
+    }
+
+    async fn query(&self, query: &Relation) -> Result<Rows> {
+        let Resolved { plan, fields } = resolve(query, &self.context()).await?;
+        let plan = self.physical_plan(plan).await?;
+        Ok(Rows { fields, batches: self.job.runner.execute(plan, &self.session.settings).await? })
+    }
+}
+
+#[async_trait]
+impl QueryRunner for Step<'_> {
+    fn context(&self) -> Context<'_> {
+        Context { catalog: &self.catalog, evaluator: self, scope: &self.session.scope, semantics: &self.semantics }
+    }
+
+    async fn physical_plan(&self, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        self.job.unless_cancelled(self.job.runner.plan(&plan, &self.session.settings)).await
+    }
+
+    async fn collect(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<RecordBatch>> {
+        self.job.unless_cancelled(self.job.runner.collect(plan, &self.session.settings)).await
+    }
+}
+
+#[async_trait]
+impl Evaluator for Step<'_> {
+    async fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
+        QueryRunner::collect(self, self.physical_plan(plan).await?).await
+    }
+}
+
+#[async_trait]
+impl Inspector for Step<'_> {
+    async fn columns(&self, relation: &Relation) -> Result<Vec<Field>> {
+        Ok(resolve(relation, &self.context()).await?.fields)
+    }
+
+    async fn partition_columns(&self, table: &TableName) -> Result<Vec<String>> {
+        self.catalog.partition_columns(table).await
+    }
+}

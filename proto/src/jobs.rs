@@ -1,0 +1,95 @@
+//! The service for clients.
+//!
+//! `Run` streams a job's updates, and the job ends if its caller goes away. `Submit` starts a job that
+//! needs no client; `Follow` streams the updates of any job, and may be dropped freely.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use headrace_plan::job::{Event, Progress, Report};
+use headrace_plan::{ErrorKind, JobSpec, Result};
+use serde::{Deserialize, Serialize};
+
+#[allow(clippy::all, clippy::unwrap_used)]
+mod generated {
+    use super::{AllJobs, JobId, JobList, JobLog, JobStatus, Submission, Update};
+    include!(concat!(env!("OUT_DIR"), "/headrace.Jobs.rs"));
+}
+
+pub use generated::jobs_client::JobsClient;
+pub use generated::jobs_server::{Jobs, JobsServer};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct JobId(pub String);
+
+impl JobId {
+    pub fn random() -> Self {
+        Self(format!("job-{:016x}", rand::random::<u64>()))
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The client picks the id, so sending a submission twice runs it once.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Submission {
+    pub id: JobId,
+    pub spec: JobSpec,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Update {
+    Event(Event),
+    /// Always the last.
+    Ended(Result<Report>),
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct AllJobs;
+
+/// Oldest first.
+pub type JobList = Vec<JobStatus>;
+
+pub type JobLog = Vec<String>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JobStatus {
+    pub id: JobId,
+    pub name: String,
+    /// Milliseconds since 1970.
+    pub submitted_at: i64,
+    pub seconds: f64,
+    pub progress: Option<Progress>,
+    /// The stages of each plan that has finished.
+    pub stages: Vec<StageStatus>,
+    /// `None` while the job runs.
+    pub outcome: Option<Result<Report>>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct StageStatus {
+    /// How many tasks each executor finished, those that had to run again included.
+    pub tasks: BTreeMap<String, usize>,
+    pub rows_read: u64,
+    pub shuffle_bytes_written: u64,
+    /// Bytes fetched from other executors.
+    pub shuffle_bytes_fetched: u64,
+    pub spilled_bytes: u64,
+    /// Summed over tasks.
+    pub task_seconds: f64,
+}
+
+impl JobStatus {
+    pub fn state(&self) -> &'static str {
+        match &self.outcome {
+            None => "running",
+            Some(Ok(_)) => "succeeded",
+            Some(Err(error)) if error.kind == ErrorKind::Cancelled => "killed",
+            Some(Err(_)) => "failed",
+        }
+    }
+}

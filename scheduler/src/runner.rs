@@ -1,0 +1,107 @@
+//! Runs a job's queries on the cluster.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryStreamExt, stream};
+use headrace_engine::{Batches, Engine, Events, Runner, input_bytes};
+use headrace_functions::errors::OrError;
+use headrace_plan::settings::PARTITIONS;
+use headrace_plan::{Error, Result, Settings};
+use headrace_proto::jobs::StageStatus;
+
+use crate::cluster::{Cluster, Run, RunFailure};
+use crate::stages::{Stages, planning_state};
+
+/// How often a plan starts from the beginning, when Ballista cannot repair it or its result is lost.
+const MOST_RUNS: usize = 4;
+/// A larger input gets more partitions than there are cores, which bounds what one lost task costs.
+const BYTES_PER_TASK: u64 = 2 << 30;
+/// A larger result is passed on as it arrives, and so cannot be computed again if its executor is lost.
+const BUFFERED_RESULT_BYTES: u64 = 32 << 20;
+
+pub struct ClusterRunner<'a> {
+    pub engine: &'a Engine,
+    pub cluster: &'a Arc<Cluster>,
+    pub events: &'a Events,
+    /// An explained job runs nothing, so it plans for the executors that there are.
+    pub waits_for_executors: bool,
+    /// Hears of each run's stages as it ends.
+    pub record: &'a (dyn Fn(Vec<StageStatus>) + Sync),
+}
+
+impl ClusterRunner<'_> {
+    async fn cores(&self) -> Result<usize> {
+        if self.cluster.cores() == 0 && self.waits_for_executors {
+            self.events.note("Waiting for an executor. Start one with `headrace executor`.").await?;
+            self.cluster.wait_for_an_executor().await;
+        }
+        Ok(self.cluster.cores().max(1))
+    }
+
+    /// Fetches the whole result before it returns, if that is at most `buffered_bytes`.
+    async fn run(&self, plan: Arc<dyn ExecutionPlan>, settings: &Settings, buffered_bytes: u64) -> Result<Batches> {
+        let stages = Stages::cut(plan, settings)?;
+        let mut runs = 1;
+        loop {
+            match self.run_once(&stages, buffered_bytes).await {
+                Ok(batches) => return Ok(batches),
+                Err(RunFailure::Fatal(error)) => return Err(error),
+                Err(RunFailure::Lost(cause)) if runs == MOST_RUNS => {
+                    return Err(Error::failed(format!("The query was lost {MOST_RUNS} times. {cause}")));
+                }
+                Err(RunFailure::Lost(cause)) => self.events.note(format!("The query starts again. {cause}")).await?,
+            }
+            runs += 1;
+        }
+    }
+
+    async fn run_once(&self, stages: &Stages, buffered_bytes: u64) -> Result<Batches, RunFailure> {
+        let mut run = Run::start(self.cluster, stages).await.map_err(RunFailure::Fatal)?;
+        let finished = run.finish(self.events).await;
+        (self.record)(run.stages());
+        let locations = finished?;
+        let batches = self.cluster.fetcher.read(&locations, None);
+        if locations.iter().map(|location| location.bytes).sum::<u64>() <= buffered_bytes {
+            let batches: Vec<_> = batches.try_collect().await.map_err(|lost| RunFailure::Lost(lost.to_string()))?;
+            return Ok(stream::iter(batches).map(Ok).boxed());
+        }
+        Ok(Box::pin(batches.map(move |batch| {
+            let _keeps_the_result = &run;
+            batch.map_err(Error::failed)
+        })))
+    }
+}
+
+#[async_trait]
+impl Runner for ClusterRunner<'_> {
+    async fn plan(&self, plan: &LogicalPlan, settings: &Settings) -> Result<Arc<dyn ExecutionPlan>> {
+        let cores = self.cores().await?;
+        let chosen = settings.count(&PARTITIONS);
+        let state = planning_state(self.engine, settings, chosen.unwrap_or(cores));
+        let optimised = state.optimize(plan).or_error()?;
+        let physical = state.query_planner().create_physical_plan(&optimised, &state).await.or_error()?;
+        // The input's size is known only now, after partitions and columns have been pruned.
+        let waves = input_bytes(physical.as_ref()).div_ceil(BYTES_PER_TASK * cores as u64) as usize;
+        if chosen.is_some() || waves <= 1 {
+            return Ok(physical);
+        }
+        let state = planning_state(self.engine, settings, waves * cores);
+        state.query_planner().create_physical_plan(&optimised, &state).await.or_error()
+    }
+
+    async fn execute(&self, plan: Arc<dyn ExecutionPlan>, settings: &Settings) -> Result<Batches> {
+        self.run(plan, settings, BUFFERED_RESULT_BYTES).await
+    }
+
+    async fn collect(&self, plan: Arc<dyn ExecutionPlan>, settings: &Settings) -> Result<Vec<RecordBatch>> {
+        self.run(plan, settings, u64::MAX).await?.try_collect().await
+    }
+
+    fn describe(&self, plan: Arc<dyn ExecutionPlan>, settings: &Settings) -> Result<String> {
+        Ok(Stages::cut(plan, settings)?.describe())
+    }
+}
