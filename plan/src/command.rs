@@ -16,22 +16,135 @@ pub enum Command {
     Write(Write),
     WriteFeatureGroup(WriteFeatureGroup),
     Insert(Insert),
-    CreateDatabase { name: String, if_not_exists: bool, location: Option<String>, comment: Option<String> },
-    DropDatabase { name: String, if_exists: bool, cascade: bool },
+    CreateDatabase {
+        name: String,
+        if_not_exists: bool,
+        location: Option<String>,
+        comment: Option<String>,
+    },
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+        cascade: bool,
+    },
     CreateTable(CreateTable),
     /// `text` is the query as written, which is what the catalog stores.
-    CreateView { name: TableName, columns: Vec<String>, query: Relation, text: String, existing: IfExists },
-    DropTable { name: TableName, if_exists: bool },
-    DropView { name: TableName, if_exists: bool },
-    AlterTable { name: TableName, change: TableChange },
-    RepairTable { name: TableName },
-    Truncate { name: TableName, partition: PartitionSpec },
-    ShowDatabases { pattern: Option<String> },
-    ShowTables { database: Option<String>, pattern: Option<String> },
-    ShowColumns { name: TableName },
-    ShowPartitions { name: TableName, partition: PartitionSpec },
-    DescribeTable { name: TableName, extended: bool },
+    CreateView {
+        name: TableName,
+        columns: Vec<String>,
+        query: Relation,
+        text: String,
+        existing: IfExists,
+    },
+    DropTable {
+        name: TableName,
+        if_exists: bool,
+    },
+    DropView {
+        name: TableName,
+        if_exists: bool,
+    },
+    AlterTable {
+        name: TableName,
+        change: TableChange,
+    },
+    RepairTable {
+        name: TableName,
+    },
+    Truncate {
+        name: TableName,
+        partition: PartitionSpec,
+    },
+    ShowDatabases {
+        pattern: Option<String>,
+    },
+    ShowTables {
+        database: Option<String>,
+        pattern: Option<String>,
+    },
+    ShowColumns {
+        name: TableName,
+    },
+    ShowPartitions {
+        name: TableName,
+        partition: PartitionSpec,
+    },
+    DescribeTable {
+        name: TableName,
+        extended: bool,
+    },
     DescribeQuery(Relation),
+    DescribeDatabase {
+        name: String,
+    },
+    ShowProperties {
+        name: TableName,
+        key: Option<String>,
+    },
+    ShowViews {
+        database: Option<String>,
+        pattern: Option<String>,
+    },
+    Delete {
+        table: TableName,
+        alias: Option<String>,
+        condition: Option<Expr>,
+    },
+    Update {
+        table: TableName,
+        alias: Option<String>,
+        assignments: Vec<Assignment>,
+        condition: Option<Expr>,
+    },
+    Merge(Box<Merge>),
+    /// A table given as `'path'`, here and below, is the name ``delta.`path` ``.
+    Optimize {
+        table: TableName,
+        condition: Option<Expr>,
+    },
+    Vacuum {
+        table: TableName,
+        retain_hours: Option<f64>,
+        dry_run: bool,
+    },
+    DescribeHistory {
+        table: TableName,
+        limit: Option<usize>,
+    },
+}
+
+/// `column = value`. The column may be qualified, and may be a field of a struct.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Assignment {
+    pub column: Vec<String>,
+    pub value: Expr,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Merge {
+    pub table: TableName,
+    pub alias: Option<String>,
+    /// With its alias, if it has one.
+    pub source: Relation,
+    pub condition: Expr,
+    pub matched: Vec<MergeClause>,
+    pub not_matched: Vec<MergeClause>,
+    pub not_matched_by_source: Vec<MergeClause>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct MergeClause {
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum MergeAction {
+    Delete,
+    /// `UPDATE SET *` or `INSERT *`.
+    SetAll,
+    /// `UPDATE SET ...` or `INSERT (...) VALUES (...)`.
+    Set(Vec<Assignment>),
 }
 
 /// Spark's save modes.
@@ -124,8 +237,28 @@ pub enum TableFormat {
 #[derive(Debug, Clone, PartialEq)]
 pub enum TableChange {
     /// Each partition with its own location, if it has one.
-    AddPartitions { partitions: Vec<(PartitionSpec, Option<String>)>, if_not_exists: bool },
-    DropPartitions { partitions: Vec<PartitionSpec>, if_exists: bool },
+    AddPartitions {
+        partitions: Vec<(PartitionSpec, Option<String>)>,
+        if_not_exists: bool,
+    },
+    DropPartitions {
+        partitions: Vec<PartitionSpec>,
+        if_exists: bool,
+    },
     AddColumns(Vec<Field>),
     SetProperties(Properties),
+    UnsetProperties {
+        names: Vec<String>,
+        if_exists: bool,
+    },
+    /// `ADD CONSTRAINT name CHECK (condition)`, with the condition as written.
+    AddConstraint {
+        name: String,
+        condition: String,
+    },
+    DropConstraint {
+        name: String,
+        if_exists: bool,
+    },
+    Rename(TableName),
 }

@@ -1,0 +1,282 @@
+//! Writing tables and folders of plain files.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use headrace_functions::errors::OrError;
+use headrace_plan::relation::Options;
+use headrace_plan::{Error, Result};
+use headrace_resolver::Resolved;
+use headrace_storage::write::{Commit, Existing, FolderWrite, Ownership, WrittenFile, first_file, write_placeholder};
+use headrace_storage::{FileFormat, Location, Partition, PartitionValues};
+use itertools::Itertools;
+
+use super::Run;
+use super::columns::{project, values};
+use super::partitions::{Replaces, Selection};
+use super::planned::{Planned, Storage};
+use crate::entry::Entry;
+use crate::runner::Outcome;
+
+/// A write to a table of files. `rows` has the table's columns.
+pub(super) struct TableWrite<'a> {
+    pub entry: &'a Entry,
+    pub rows: &'a Resolved,
+    /// The writer's, which win over the table's.
+    pub options: &'a Options,
+    pub replaces: Replaces,
+    /// The partition values that all rows share.
+    pub fixed: Selection,
+}
+
+impl Run<'_> {
+    pub(super) async fn begin(&self, folder: &Location, existing: &Existing) -> Result<FolderWrite> {
+        let real = |path: &std::path::Path| path.canonicalize().ok();
+        let is_working_dir = folder
+            .local_path()
+            .and_then(|path| real(&path))
+            .is_some_and(|path| Some(path) == real(&self.catalog.working_dir));
+        FolderWrite::begin(&self.catalog.stores, folder, existing, !is_working_dir, self.settings()).await
+    }
+
+    /// Runs the tasks. With `keeps_schema`, an empty result gives one file.
+    pub(super) async fn stage(
+        &self,
+        write: &FolderWrite,
+        planned: &Planned,
+        keeps_schema: bool,
+    ) -> Result<Vec<WrittenFile>> {
+        let destination = write.destination()?;
+        let files = self.run_write(planned, destination.clone()).await?;
+        if !files.is_empty() || !keeps_schema {
+            return Ok(files);
+        }
+        let runtime =
+            RuntimeEnvBuilder::new().with_object_store_registry(Arc::clone(&self.catalog.stores) as _).build();
+        Ok(vec![write_placeholder(&planned.layout, &destination, &runtime.or_error()?).await?])
+    }
+
+    /// Commits what was prepared, or aborts if preparing failed.
+    pub(super) async fn conclude(
+        &self,
+        write: FolderWrite,
+        prepared: Result<Commit>,
+        target: impl ToString,
+    ) -> Result<Outcome> {
+        match prepared {
+            Ok(commit) => {
+                let outcome = Outcome::written(target, &commit.files);
+                write.commit(commit).await.map(|()| outcome)
+            }
+            Err(error) => {
+                write.abort().await;
+                Err(error)
+            }
+        }
+    }
+
+    fn table_format(entry: &Entry, options: &Options) -> Result<FileFormat> {
+        let stored = entry.file_format("Writing files")?;
+        let codecs = ["parquet.compression", "orc.compress"].into_iter();
+        let codecs = codecs.filter_map(|name| Some((name, entry.definition.properties.get(name)?.as_str())));
+        Ok(FileFormat {
+            kind: stored.kind,
+            options: codecs.chain(stored.options.iter()).chain(options.iter()).collect(),
+        })
+    }
+
+    /// Writes all of a table, and gives it the definition in `entry`. `old` is the table that it replaces.
+    pub(super) async fn write_new_table(
+        &self,
+        entry: &Entry,
+        old: Option<&Entry>,
+        rows: &Resolved,
+        options: &Options,
+    ) -> Result<Outcome> {
+        let registry = self.catalog.registry()?;
+        let partition_columns = &entry.definition.partition_columns;
+        let planned =
+            self.plan_write(rows, Storage::plain(Self::table_format(entry, options)?, partition_columns)).await?;
+        if self.is_dry {
+            return Ok(self.explain_write(&planned, &entry.location));
+        }
+        let existing = match old.and_then(Entry::ownership) {
+            Some(ownership) => Existing::Replace(ownership),
+            None => {
+                self.check_vacant(entry).await?;
+                Existing::Refuse(entry.name.already_exists())
+            }
+        };
+        let document = registry.document(entry)?;
+        let is_one_commit = document.is_some();
+        let mut written = Vec::new();
+        let write = self.begin(&entry.location, &existing).await?;
+        let prepared = self.stage(&write, &planned, partition_columns.is_empty()).await.map(|files| {
+            written = written_partitions(&files);
+            Commit { documents: document.into_iter().collect(), ..Commit::new(files, existing) }
+        });
+        let outcome = self.conclude(write, prepared, &entry.name).await?;
+        if !is_one_commit {
+            if let Some(old) = old {
+                registry.drop_table(old).await?;
+            }
+            registry.create_table(entry).await?;
+            let partitions: Vec<Partition> = written.into_iter().map(|values| entry.partition(values)).try_collect()?;
+            self.register(entry, &partitions).await?;
+        }
+        Ok(outcome)
+    }
+
+    /// Refuses to make a table in a folder that has files.
+    pub(super) async fn check_vacant(&self, entry: &Entry) -> Result<()> {
+        let Some(file) = first_file(&self.catalog.stores, &entry.location).await? else { return Ok(()) };
+        let message = format!(
+            "The table {} cannot be made in `{}`, which already holds `{}`.",
+            entry.name,
+            entry.location,
+            file.name()
+        );
+        Err(Error::analysis("LOCATION_ALREADY_EXISTS", message))
+    }
+
+    async fn register(&self, entry: &Entry, partitions: &[Partition]) -> Result<()> {
+        if partitions.is_empty() { Ok(()) } else { self.catalog.registry()?.add_partitions(entry, partitions).await }
+    }
+
+    /// Adds rows to an existing table, in place of those that `replaces` names.
+    pub(super) async fn write_table(&self, write: TableWrite<'_>) -> Result<Outcome> {
+        let TableWrite { entry, rows, options, replaces, fixed } = write;
+        let registry = self.catalog.registry()?;
+        let columns = &entry.definition.partition_columns;
+        let format = Self::table_format(entry, options)?;
+        let ownership = Ownership { format: format.kind, declared: entry.declared };
+        let known: HashMap<_, _> = self.known_partitions(entry).await?.into_iter().into_group_map();
+        let only = fixed.whole(columns.len());
+        if let Some([partition]) = only.as_ref().and_then(|values| known.get(values)).map(Vec::as_slice)
+            && (partition.format.is_some() || partition.location != entry.partition(partition.values.clone())?.location)
+        {
+            return self.write_partition(entry, partition, rows, format, &replaces).await;
+        }
+        let planned = self.plan_write(rows, Storage::plain(format, columns)).await?;
+        if self.is_dry {
+            return Ok(self.explain_write(&planned, &entry.location));
+        }
+        let is_whole = match &replaces {
+            Replaces::Nothing => false,
+            Replaces::Selected(selection) => selection.0.is_empty(),
+            Replaces::WrittenPartitions => columns.is_empty(),
+        };
+        let staging =
+            self.begin(&entry.location, &if is_whole { Existing::Replace(ownership) } else { Existing::Keep }).await?;
+        let mut emptied = Vec::new();
+        let prepared = async {
+            let files = self.stage(&staging, &planned, is_whole && (columns.is_empty() || !entry.declared)).await?;
+            let written: HashSet<PartitionValues> =
+                written_partitions(&files).into_iter().chain(only.clone()).collect();
+            let is_replaced = |values: &PartitionValues| match &replaces {
+                Replaces::Nothing => false,
+                Replaces::Selected(selection) => selection.matches(values),
+                Replaces::WrittenPartitions => written.contains(values),
+            };
+            let mut folders: HashSet<String> = written
+                .iter()
+                .filter(|values| is_replaced(values))
+                .map(|values| entry.partition_path(values))
+                .collect();
+            for (values, partition) in known
+                .iter()
+                .flat_map(|(values, partitions)| partitions.iter().map(move |partition| (values, partition)))
+            {
+                let inside = partition.location.relative_to(&entry.location).filter(|folder| !folder.is_empty());
+                let is_discovered = inside.is_some() && !registry.registers_partitions(entry);
+                let is_usual = partition.format.is_none() && inside == Some(&entry.partition_path(values));
+                if written.contains(values) && !is_usual && !is_discovered {
+                    return Err(needs_own_write(entry, partition));
+                }
+                if is_replaced(values) {
+                    folders.extend(inside.map(str::to_owned));
+                    emptied.extend((!written.contains(values)).then(|| partition.clone()));
+                }
+            }
+            // A partition without files adds no rows, so registering first keeps the commit the only change.
+            if registry.registers_partitions(entry) || (files.is_empty() && entry.declared) {
+                let new = written.iter().filter(|values| !known.contains_key(*values));
+                self.register(entry, &new.map(|values| entry.partition(values.clone())).collect::<Result<Vec<_>>>()?)
+                    .await?;
+            }
+            let existing = if is_whole {
+                Existing::Replace(ownership)
+            } else {
+                Existing::ReplaceIn(ownership, folders.into_iter().collect())
+            };
+            Ok(Commit::new(files, existing))
+        };
+        let prepared = prepared.await;
+        let outcome = self.conclude(staging, prepared, &entry.name).await?;
+        if !emptied.is_empty() {
+            registry.drop_partitions(entry, &emptied).await?;
+        }
+        Ok(outcome)
+    }
+
+    /// Writes one partition that has a place or a format of its own.
+    async fn write_partition(
+        &self,
+        entry: &Entry,
+        partition: &Partition,
+        rows: &Resolved,
+        table_format: FileFormat,
+        replaces: &Replaces,
+    ) -> Result<Outcome> {
+        let format = partition.format.clone().unwrap_or(table_format);
+        let existing = match replaces {
+            Replaces::Nothing => Existing::Keep,
+            _ => Existing::Replace(Ownership { format: format.kind, declared: entry.declared }),
+        };
+        let columns = rows.fields.iter().map(|field| field.name.clone()).zip(values(rows));
+        let data = project(rows, columns.take(rows.fields.len() - partition.values.len()).collect())?;
+        let planned = self.plan_write(&data, Storage::plain(format, &[])).await?;
+        if self.is_dry {
+            return Ok(self.explain_write(&planned, &partition.location));
+        }
+        let write = self.begin(&partition.location, &existing).await?;
+        let prepared = self.stage(&write, &planned, false).await.map(|files| Commit::new(files, existing));
+        self.conclude(write, prepared, &entry.name).await
+    }
+
+    /// Deletes the files of some partitions, or of the whole table: in one commit, but for those kept elsewhere.
+    pub(super) async fn clear(&self, entry: &Entry, partitions: Option<&[Partition]>) -> Result<()> {
+        let ownership = Ownership { format: entry.file_format("Deleting files")?.kind, declared: entry.declared };
+        let mut targets = Vec::new();
+        let mut folders = Vec::new();
+        for partition in partitions.into_iter().flatten() {
+            match partition.location.relative_to(&entry.location) {
+                Some(folder) => folders.push(folder.to_owned()),
+                None => {
+                    let format = partition.format.as_ref().map_or(ownership.format, |format| format.kind);
+                    targets.push((&partition.location, Existing::Replace(Ownership { format, ..ownership })));
+                }
+            }
+        }
+        let existing =
+            if partitions.is_some() { Existing::ReplaceIn(ownership, folders) } else { Existing::Replace(ownership) };
+        targets.push((&entry.location, existing));
+        for (folder, existing) in targets {
+            self.begin(folder, &existing).await?.commit(Commit::new(Vec::new(), existing)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn written_partitions(files: &[WrittenFile]) -> Vec<PartitionValues> {
+    files.iter().map(|file| &file.partition_values).filter(|values| !values.is_empty()).unique().cloned().collect()
+}
+
+fn needs_own_write(entry: &Entry, partition: &Partition) -> Error {
+    Error::unsupported(format!(
+        "The partition `{}` of {} has a location or a format of its own. Write it by itself, with all its values in PARTITION (...).",
+        entry.partition_path(&partition.values),
+        entry.name
+    ))
+}

@@ -1,0 +1,180 @@
+//! Parquet files as Spark lays them out, with each column's encoding chosen from the first rows.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, make_array};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef, IntervalUnit, Schema, SchemaRef};
+use arrow::row::{RowConverter, SortField};
+use datafusion::error::Result;
+use headrace_plan::Field;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, ZstdLevel};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::ColumnPath;
+
+use super::statistics::DeltaStatistics;
+use super::{Compression, Encoder};
+use crate::spark_schema::{self, PARQUET_FOOTER_KEY};
+use crate::write::sink::Sink;
+
+/// The rows of a file that decide its encodings.
+pub(in crate::write) const SAMPLE_ROWS: usize = 4096;
+const ROW_GROUP_BYTES: usize = 128 << 20;
+
+pub(super) struct ParquetEncoder {
+    writer: ArrowWriter<Sink>,
+    /// The schema to relabel batches with, if it is not their own.
+    relabelled: Option<SchemaRef>,
+    statistics: Option<DeltaStatistics>,
+}
+
+impl ParquetEncoder {
+    pub(super) fn new(
+        sink: Sink,
+        fields: &[Field],
+        sample: &RecordBatch,
+        compression: Compression,
+        statistics_columns: Option<usize>,
+    ) -> Result<Self> {
+        let stored: Vec<FieldRef> = sample.schema_ref().fields().iter().map(stored_field).collect();
+        let schema = Arc::new(Schema::new(stored));
+        let mut properties = WriterProperties::builder()
+            .set_compression(codec(compression))
+            .set_coerce_types(true)
+            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+            .set_write_batch_size(8192)
+            .set_data_page_row_count_limit(65_536)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_key_value_metadata(Some(vec![KeyValue::new(
+                PARQUET_FOOTER_KEY.to_owned(),
+                spark_schema::to_json(fields),
+            )]));
+        for (field, column) in schema.fields().iter().zip(sample.columns()) {
+            if field.data_type().is_nested() {
+                continue;
+            }
+            let column = column.slice(0, column.len().min(SAMPLE_ROWS));
+            let path = ColumnPath::new(vec![field.name().clone()]);
+            properties = properties.set_column_dictionary_enabled(path.clone(), repeats_often(&column)?);
+            if statistics_columns.is_none() && !bounds_can_prune(&column) {
+                properties = properties.set_column_statistics_enabled(path, EnabledStatistics::None);
+            }
+        }
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_schema_root("spark_schema".to_owned())
+            .with_skip_arrow_metadata(true);
+        Ok(Self {
+            writer: ArrowWriter::try_new_with_options(sink, Arc::clone(&schema), options)?,
+            relabelled: (schema.fields() != sample.schema_ref().fields()).then_some(schema),
+            statistics: statistics_columns.map(|columns| DeltaStatistics::new(fields, columns)),
+        })
+    }
+}
+
+impl Encoder for ParquetEncoder {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        if let Some(statistics) = &mut self.statistics {
+            statistics.observe(batch);
+        }
+        let Some(schema) = &self.relabelled else { return Ok(self.writer.write(batch)?) };
+        let columns = batch.columns().iter().zip(schema.fields());
+        let columns = columns.map(|(column, field)| Ok(make_array(relabel(column.to_data(), field.data_type())?)));
+        Ok(self.writer.write(&RecordBatch::try_new(Arc::clone(schema), columns.collect::<Result<_>>()?)?)?)
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.writer.memory_size()
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(self.writer.flush()?)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Option<String>> {
+        let footer = self.writer.close()?;
+        Ok(self.statistics.map(|statistics| statistics.to_json(&footer)))
+    }
+}
+
+fn codec(compression: Compression) -> Codec {
+    match compression {
+        Compression::None => Codec::UNCOMPRESSED,
+        Compression::Gzip => Codec::GZIP(GzipLevel::default()),
+        Compression::Zstd => Codec::ZSTD(ZstdLevel::default()),
+        Compression::Lz4 => Codec::LZ4,
+        Compression::Lz4Raw => Codec::LZ4_RAW,
+        Compression::Brotli => Codec::BROTLI(BrotliLevel::default()),
+        // `Encoding::new` gives Parquet neither of the last two.
+        Compression::Snappy | Compression::Zlib | Compression::Bzip2 => Codec::SNAPPY,
+    }
+}
+
+/// A dictionary costs a hash per value, which pays only where most values are repeats.
+fn repeats_often(sample: &ArrayRef) -> Result<bool> {
+    let converter = RowConverter::new(vec![SortField::new(sample.data_type().clone())])?;
+    let rows = converter.convert_columns(std::slice::from_ref(sample))?;
+    let distinct = rows.iter().collect::<HashSet<_>>().len();
+    Ok(distinct * 2 <= sample.len() - sample.logical_null_count())
+}
+
+/// Whether a row group's least and greatest value are worth finding. Text is slow to compare, and
+/// its bounds prune only if it is in order. Bounds of floats leave out NaN, which for Spark is the
+/// greatest value, so that Spark would skip rows that match.
+fn bounds_can_prune(sample: &ArrayRef) -> bool {
+    match sample.data_type() {
+        ArrowType::Utf8View => {
+            let values = || sample.as_string_view().iter().flatten();
+            values().is_sorted() || values().rev().is_sorted()
+        }
+        ArrowType::Binary | ArrowType::Float32 | ArrowType::Float64 => false,
+        _ => true,
+    }
+}
+
+/// Spark stores a year-month interval as its number of months.
+fn stored_field(field: &FieldRef) -> FieldRef {
+    let stored = match field.data_type() {
+        ArrowType::Interval(IntervalUnit::YearMonth) => ArrowType::Int32,
+        ArrowType::List(item) => ArrowType::List(stored_field(item)),
+        ArrowType::Map(entries, sorted) => ArrowType::Map(stored_field(entries), *sorted),
+        ArrowType::Struct(fields) => ArrowType::Struct(fields.iter().map(stored_field).collect()),
+        _ => return Arc::clone(field),
+    };
+    Arc::new(ArrowField::new(field.name(), stored, field.is_nullable()))
+}
+
+/// The same buffers under a type of the same layout.
+fn relabel(data: ArrayData, to: &ArrowType) -> Result<ArrayData> {
+    if data.data_type() == to {
+        return Ok(data);
+    }
+    let child_fields = match to {
+        ArrowType::List(child) | ArrowType::Map(child, _) => std::slice::from_ref(child),
+        ArrowType::Struct(fields) => fields,
+        _ => &[],
+    };
+    let children = data.child_data().iter().zip(child_fields);
+    let children = children.map(|(child, field)| relabel(child.clone(), field.data_type())).collect::<Result<_>>()?;
+    Ok(data.into_builder().data_type(to.clone()).child_data(children).build()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Int64Array, StringViewArray};
+
+    use super::*;
+
+    #[test]
+    fn encodings_follow_the_sample() {
+        let unique: ArrayRef = Arc::new(Int64Array::from_iter_values(0..1000));
+        let labels: ArrayRef = Arc::new(StringViewArray::from_iter_values(["b", "a", "c"].iter().cycle().take(1000)));
+        let ordered: ArrayRef = Arc::new(StringViewArray::from_iter([Some("a"), None, Some("b")]));
+        assert!(!repeats_often(&unique).unwrap() && bounds_can_prune(&unique));
+        assert!(repeats_often(&labels).unwrap() && !bounds_can_prune(&labels));
+        assert!(bounds_can_prune(&ordered));
+    }
+}
