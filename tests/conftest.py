@@ -1,6 +1,8 @@
 import pytest
 from harness import Cluster, Headrace
 
+pytest_plugins = ["services"]
+
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):

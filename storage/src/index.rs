@@ -11,6 +11,7 @@ use crate::format::FileFormat;
 use crate::listing::FileEntry;
 use crate::location::Location;
 use crate::names::same_name;
+use crate::open::{list_data, list_table};
 use crate::partition;
 use crate::prune::Pruner;
 use crate::stores::Stores;
@@ -91,7 +92,7 @@ pub struct Folder {
 impl FileIndex for Folder {
     async fn files(&self, _pruner: &Pruner<'_>) -> Result<Vec<DataFile>> {
         let mut files = Vec::new();
-        for FileEntry { location, size, .. } in crate::open::list_table(&self.stores, &self.root).await? {
+        for FileEntry { location, size, .. } in list_table(&self.stores, &self.root).await? {
             let folders = location.relative_to(&self.root).and_then(|path| path.rsplit_once('/')).unwrap_or_default().0;
             let mut found = partition::parse_path(folders);
             let value = |column: &String| {
@@ -108,7 +109,12 @@ impl FileIndex for Folder {
 }
 
 async fn partition_files(stores: &Stores, partition: &Partition) -> Result<Vec<DataFile>> {
-    let mut entries = crate::open::list_table(stores, &partition.location).await?;
+    // A partitioned table's commits are kept in its own folder, which the catalog watches.
+    let mut entries = if partition.values.is_empty() {
+        list_table(stores, &partition.location).await?
+    } else {
+        list_data(stores, &partition.location).await?
+    };
     if entries.is_empty() {
         entries.extend(stores.file(&partition.location).await?);
     }

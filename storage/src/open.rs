@@ -100,9 +100,13 @@ async fn resolve(stores: &Stores, path: &Location) -> Result<Children> {
         .suggesting(path.name(), neighbours))
 }
 
-/// The data files under a table's or a partition's folder.
+/// The data files under a table's folder, between commits.
 pub(crate) async fn list_table(stores: &Stores, folder: &Location) -> Result<Vec<FileEntry>> {
-    let listing = crate::write::settled(stores, folder, || stores.list(folder)).await?;
+    crate::write::settled(stores, folder, || list_data(stores, folder)).await
+}
+
+pub(crate) async fn list_data(stores: &Stores, folder: &Location) -> Result<Vec<FileEntry>> {
+    let listing = stores.list(folder).await?;
     let has = |name: &str| listing.hidden.iter().any(|hidden| hidden == name);
     if has("_delta_log") {
         let message = format!("`{folder}` is a Delta table, whose folder also holds deleted rows. Read it as `delta`.");

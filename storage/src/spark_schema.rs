@@ -13,7 +13,20 @@ pub fn parse(text: &str) -> Result<Vec<Field>> {
 }
 
 pub fn to_json(fields: &[Field]) -> String {
-    struct_json(fields.iter().map(|field| (&field.name, &field.data_type, field.nullable))).to_string()
+    to_json_over(fields, "")
+}
+
+/// As [`to_json`], but a column that is also in the JSON schema `old` keeps its metadata, such as its comment.
+pub fn to_json_over(fields: &[Field], old: &str) -> String {
+    let old: Value = old.parse().unwrap_or_default();
+    let mut schema = struct_json(fields.iter().map(|field| (&field.name, &field.data_type, field.nullable)));
+    for field in schema["fields"].as_array_mut().into_iter().flatten() {
+        if let Some(known) = old["fields"].as_array().into_iter().flatten().find(|known| known["name"] == field["name"])
+        {
+            field["metadata"] = known["metadata"].clone();
+        }
+    }
+    schema.to_string()
 }
 
 fn fields(schema: &Value) -> Result<Vec<Field>> {
