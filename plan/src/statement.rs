@@ -17,13 +17,63 @@ pub enum Statement {
 #[derive(Debug, Clone, PartialEq)]
 pub enum SessionStatement {
     /// `SET`, `SET key` and `SET key=value`.
-    Set { key: Option<String>, value: Option<String> },
-    Reset { key: Option<String> },
-    Use { database: String },
+    Set {
+        key: Option<String>,
+        value: Option<String>,
+    },
+    Reset {
+        key: Option<String>,
+    },
+    Use {
+        database: String,
+    },
     /// `CREATE TEMPORARY VIEW ... USING format` has a read of files as its query.
-    CreateTempView { name: String, columns: Vec<String>, query: Relation, replace: bool },
-    DeclareVariable { name: String, data_type: Option<DataType>, default: Option<Expr>, replace: bool },
+    CreateTempView {
+        name: String,
+        columns: Vec<String>,
+        query: Relation,
+        replace: bool,
+    },
+    DeclareVariable {
+        name: String,
+        data_type: Option<DataType>,
+        default: Option<Expr>,
+        replace: bool,
+    },
     /// `query` gives at most one row, with a column for each name.
-    SetVariables { names: Vec<String>, query: Relation },
-    DropVariable { name: String, if_exists: bool },
+    SetVariables {
+        names: Vec<String>,
+        query: Relation,
+    },
+    DropVariable {
+        name: String,
+        if_exists: bool,
+    },
+    CreateFunction {
+        name: String,
+        function: SqlFunction,
+        replace: bool,
+        if_not_exists: bool,
+    },
+    DropFunction {
+        name: String,
+        if_exists: bool,
+    },
+}
+
+/// Spark's `CREATE TEMPORARY FUNCTION ... RETURN`, or DuckDB's `CREATE MACRO`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct SqlFunction {
+    pub parameters: Vec<FunctionParameter>,
+    /// `None` is the type of the body.
+    pub returns: Option<DataType>,
+    pub body: Expr,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct FunctionParameter {
+    pub name: String,
+    /// `None` takes an argument of any type.
+    pub data_type: Option<DataType>,
+    pub default: Option<Expr>,
 }

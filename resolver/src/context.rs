@@ -1,0 +1,94 @@
+//! What the resolver needs from its surroundings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::catalog::TableProvider;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlan;
+use headrace_functions::{Semantics, Typed};
+use headrace_plan::relation::Source;
+use headrace_plan::statement::SqlFunction;
+use headrace_plan::{DataType, Dialect, Field, Relation, Result};
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub catalog: &'a dyn Catalog,
+    pub evaluator: &'a dyn Evaluator,
+    pub scope: &'a SessionScope,
+    /// The rules outside any `Relation::Stage` or view.
+    pub semantics: &'a Semantics,
+}
+
+/// Opens tables and files. A query asks once for each distinct source.
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    /// A missing table is an error of class `TABLE_OR_VIEW_NOT_FOUND`.
+    async fn open(&self, source: &Source) -> Result<Table>;
+}
+
+#[derive(Debug, Clone)]
+pub enum Table {
+    Data {
+        /// Its schema has one column for each of `fields`, in that order and in our Arrow types.
+        provider: Arc<dyn TableProvider>,
+        fields: Vec<Field>,
+        /// Such as `spark_catalog`, `db`, `t`; any tail of it qualifies a column. Empty for files.
+        qualifier: Vec<String>,
+    },
+    View {
+        view: View,
+        /// As for data. One-part table names in the view are looked for in `database`, if given.
+        qualifier: Vec<String>,
+        database: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub struct View {
+    pub query: Arc<Relation>,
+    /// New names for the query's columns; empty keeps its own.
+    pub columns: Vec<String>,
+    pub dialect: Dialect,
+}
+
+/// A view of the session, which keeps the settings it was made under.
+#[derive(Debug, Clone)]
+pub struct TempView {
+    pub view: View,
+    pub semantics: Semantics,
+}
+
+/// Runs the queries that planning itself needs: pivot values and the steps of a recursive CTE.
+#[async_trait]
+pub trait Evaluator: Send + Sync {
+    async fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>>;
+}
+
+/// The value of a variable or a parameter.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Constant {
+    pub value: ScalarValue,
+    pub data_type: DataType,
+}
+
+impl Constant {
+    pub(crate) fn typed(&self) -> Typed {
+        Typed::scalar(self.value.clone(), self.data_type.clone())
+    }
+}
+
+/// The names that a session has defined.
+#[derive(Debug, Clone, Default)]
+pub struct SessionScope {
+    /// By name in lower case.
+    pub temp_views: BTreeMap<String, TempView>,
+    /// By name in lower case.
+    pub variables: BTreeMap<String, Constant>,
+    /// By name in lower case.
+    pub functions: BTreeMap<String, Arc<SqlFunction>>,
+    /// By exact name, without the colon.
+    pub parameters: BTreeMap<String, Constant>,
+}

@@ -1,0 +1,213 @@
+//! Calls of functions and operators.
+
+use std::cell::RefCell;
+
+use datafusion::logical_expr::Expr;
+use headrace_functions::{Function, Kind, Lambda, Naming, Ordering, Over, Typed, lookup};
+use headrace_plan::expr::Call;
+use headrace_plan::{DataType, Error, Expr as Syntax, Result};
+
+use super::names::Locals;
+use super::{Aliases, Bound, Clause, Pending, Scope, located};
+use crate::relation::Generator;
+use crate::rewrite::{any, has_aggregate, replace, uses};
+
+impl Scope<'_> {
+    pub(super) fn call(&self, call: &Call) -> Result<Bound> {
+        let is_duckdb = self.resolver.is_duckdb();
+        match call.name.as_str() {
+            "grouping" | "grouping_id" => return self.grouping(call),
+            "identifier" if !is_duckdb => return self.identifier(call),
+            "columns" if is_duckdb => return self.current_column(call),
+            _ => {}
+        }
+        let function = match self.resolver.shared.session.functions.get(&call.name) {
+            Some(function) => return self.sql_function(call, function),
+            None => lookup(&call.name, self.resolver.semantics.dialect)?,
+        };
+        match function.kind {
+            Kind::Generator { .. } => self.nested_generator(call),
+            Kind::Aggregate => self.aggregate(function, call),
+            _ => self.build(function, call, None),
+        }
+    }
+
+    /// The rows that a call generates, or `None` if it is not a generator's.
+    pub fn generator(&self, call: &Call) -> Result<Option<Generator>> {
+        let function = headrace_functions::find(&call.name, self.resolver.semantics.dialect);
+        let Some(function @ Function { kind: Kind::Generator { outer }, .. }) = function else { return Ok(None) };
+        let rows = located(self.build(function, call, None), call.position)?.value;
+        Ok(Some(Generator { id: self.resolver.new_id(&call.name), rows, outer: *outer }))
+    }
+
+    fn nested_generator(&self, call: &Call) -> Result<Bound> {
+        let generator = self.generators.filter(|_| !self.in_lambda).zip(self.generator(call)?);
+        if let Some((generators, generator)) = generator
+            && let [column] = generator.columns(self)?.as_slice()
+        {
+            let bound = Bound::new(column.value.clone(), call.name.clone());
+            generators.borrow_mut().push(generator);
+            return Ok(bound);
+        }
+        let message = format!("`{}` must be a whole item of the select list, or be in a LATERAL VIEW.", call.name);
+        Err(Error::analysis("UNSUPPORTED_GENERATOR.NESTED_IN_EXPRESSIONS", message))
+    }
+
+    fn aggregate(&self, function: &Function, call: &Call) -> Result<Bound> {
+        let aliases = match self.aliases {
+            Aliases::BeforeColumns(items) => Aliases::AfterColumns(items),
+            other => other,
+        };
+        let mut bound = Self { aliases, generators: None, ..*self }.build(function, call, None)?;
+        // An aggregate of nothing but the outer query's columns is the outer query's.
+        let is_outer = |node: &Expr| matches!(node, Expr::OuterReferenceColumn(..));
+        if let Some(outer) = self.resolver.outer
+            && any(&bound.value.expr, is_outer)
+            && !uses(&bound.value.expr, |_| true)
+        {
+            bound.value.expr = replace(bound.value.expr, |node| {
+                let Expr::OuterReferenceColumn(_, reference) = node else { return Ok(None) };
+                let parameters = outer.parameters.borrow();
+                Ok(parameters.iter().find(|parameter| parameter.id == reference.name).map(|found| found.value.clone()))
+            })?;
+            bound.value = outer.capture(bound.value, &call.name);
+        }
+        Ok(bound)
+    }
+
+    pub(super) fn build(&self, function: &Function, call: &Call, over: Option<Over>) -> Result<Bound> {
+        let Call { name, args, distinct, filter, ignore_nulls, order_by, position: _ } = call;
+        let semantics = self.resolver.semantics;
+        // Spark's optimiser moves each NOT down to an IN, whatever is above it.
+        let polarity = self.polarity.or((!self.resolver.is_duckdb()).then_some(true));
+        let polarity = match name.as_str() {
+            "and" | "or" => polarity,
+            "not" => polarity.map(|positive| !positive),
+            _ => None,
+        };
+        let scope = Self { polarity, ..*self };
+        let texts = RefCell::new(Vec::new());
+        let mut resolved = headrace_functions::Call::new(name, Vec::with_capacity(args.len()), semantics);
+        let counts_rows = name == "count" && !distinct && *args == [Syntax::star()];
+        for argument in args.iter().filter(|_| !counts_rows) {
+            let bounds = match argument {
+                Syntax::Star(star) => scope.star(star)?,
+                Syntax::NamedArgument { name, value } => {
+                    let bound = scope.bind(value)?;
+                    texts.borrow_mut().push(bound.text);
+                    resolved.named.push((name.clone(), bound.value));
+                    continue;
+                }
+                Syntax::Lambda { parameters, body } => {
+                    resolved.lambdas.push(scope.lambda(parameters, body, &texts)?);
+                    continue;
+                }
+                _ => vec![scope.bind(argument)?],
+            };
+            for Bound { value, text, label, .. } in bounds {
+                resolved.args.push(value);
+                resolved.labels.push(label);
+                texts.borrow_mut().push(text);
+            }
+        }
+        let filter = filter.as_ref().map(|filter| scope.aggregate_filter(filter)).transpose()?;
+        let mut order_texts = Vec::new();
+        for key in order_by {
+            let bound = scope.bind(&key.expr)?;
+            let ordering: Ordering = self.resolver.ordering(bound.value, key)?;
+            order_texts.push((bound.text, key.ascending));
+            resolved.order_by.push(ordering);
+        }
+        if function.kind == Kind::Aggregate
+            && over.is_none()
+            && resolved.args.iter().any(|arg| has_aggregate(&arg.expr))
+        {
+            return Err(nested_aggregate());
+        }
+        resolved.distinct = *distinct;
+        resolved.ignore_nulls = *ignore_nulls;
+        resolved.filter = filter.as_ref().map(|filter| filter.value.clone());
+        resolved.over = over;
+        let value = function.build(resolved)?;
+        let text = self.text(|| {
+            let texts = texts.borrow();
+            let (distinct, ignore_nulls) = (*distinct, *ignore_nulls == Some(true));
+            let naming =
+                Naming { distinct, ignore_nulls, order_by: &order_texts, ..Naming::new(name, &texts, semantics) };
+            function.column_name(&naming)
+                + &filter.map_or_else(String::new, |filter| format!(" FILTER (WHERE {})", filter.text))
+        });
+        Ok(Bound::new(value, text))
+    }
+
+    fn aggregate_filter(&self, syntax: &Syntax) -> Result<Bound> {
+        let mut bound = self.bind(syntax)?;
+        Clause::Other("an aggregate's FILTER")
+            .check(&bound.value.expr)
+            .map_err(|error| error.with_class("INVALID_AGGREGATE_FILTER"))?;
+        if bound.value.data_type != DataType::Boolean && !self.resolver.is_duckdb() {
+            return Err(Error::analysis(
+                "INVALID_AGGREGATE_FILTER.NOT_BOOLEAN",
+                "An aggregate's FILTER must be a BOOLEAN.",
+            ));
+        }
+        bound.value = self.resolver.semantics.cast(bound.value, &DataType::Boolean)?;
+        Ok(bound)
+    }
+
+    /// Takes the next place in `texts`, and fills it when the function binds the body.
+    fn lambda<'l>(
+        &'l self,
+        parameters: &'l [String],
+        body: &'l Syntax,
+        texts: &'l RefCell<Vec<String>>,
+    ) -> Result<Lambda<'l>> {
+        const VARIABLE: &str = "namedlambdavariable()";
+        if let Some(name) = self.resolver.first_repeated(parameters) {
+            let message = format!("This lambda has two parameters named `{name}`.");
+            return Err(Error::analysis("INVALID_LAMBDA_FUNCTION_CALL.DUPLICATE_ARG_NAMES", message));
+        }
+        let place = texts.borrow().len();
+        texts.borrow_mut().push(String::new());
+        let resolve = move |values: Vec<Typed>| {
+            let local = |(name, value): (&'l String, Typed)| {
+                (name.as_str(), Bound { text: VARIABLE.to_owned(), ..Bound::labelled(value, name) })
+            };
+            let locals = Locals { values: parameters.iter().zip(values).map(local).collect(), parent: self.locals };
+            let body = Scope { locals: Some(&locals), in_lambda: true, ..*self }.bind(body)?;
+            texts.borrow_mut()[place] =
+                self.text(|| format!("lambdafunction({}, {})", body.text, vec![VARIABLE; parameters.len()].join(", ")));
+            Ok(body.value)
+        };
+        Ok(Lambda { parameter_count: parameters.len(), resolve: Box::new(resolve) })
+    }
+
+    fn grouping(&self, call: &Call) -> Result<Bound> {
+        let keys = call.args.iter().map(|key| self.bind(key)).collect::<Result<Vec<_>>>()?;
+        let (pending, data_type) = match call.name.as_str() {
+            _ if self.resolver.is_duckdb() => (Pending::Grouping, DataType::Long),
+            "grouping_id" => (Pending::GroupingId, DataType::Long),
+            _ if keys.len() == 1 => (Pending::Grouping, DataType::Byte),
+            _ => return Err(Error::analysis("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", "`grouping` takes 1 argument.")),
+        };
+        let (keys, texts): (Vec<Expr>, Vec<String>) = keys.into_iter().map(|key| (key.value.expr, key.text)).unzip();
+        let bits = self.resolver.semantics.cast(pending.call(keys, DataType::Long, false), &data_type)?;
+        Ok(Bound::new(bits, format!("{}({})", call.name, texts.join(", "))))
+    }
+
+    /// `IDENTIFIER(text)`: the column whose name is the value of a constant.
+    fn identifier(&self, call: &Call) -> Result<Bound> {
+        let text = match call.args.as_slice() {
+            [text] => self.value(text)?.constant_string(),
+            _ => None,
+        };
+        let text =
+            text.ok_or_else(|| Error::analysis("NOT_A_CONSTANT_STRING", "IDENTIFIER takes one constant string."))?;
+        self.name(&headrace_sql::parse_table_name(&text)?.0)
+    }
+}
+
+pub fn nested_aggregate() -> Error {
+    let message = "An aggregate cannot be the argument of another. Compute the inner one in a subquery.";
+    Error::analysis("NESTED_AGGREGATE_FUNCTION", message)
+}

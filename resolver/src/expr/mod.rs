@@ -1,0 +1,223 @@
+//! Binds the names in an expression and gives it a type.
+//!
+//! Aggregates and windows stay inside the result, and subqueries are there as [`Pending`] values,
+//! until the relation that holds the expression gives each a place in its plan.
+
+mod call;
+mod clause;
+mod frame;
+mod names;
+mod pending;
+mod sql_function;
+mod star;
+mod subquery;
+mod window;
+
+use std::cell::RefCell;
+
+use headrace_functions::conditional::case_when;
+use headrace_functions::names::{cast_name, literal_name};
+use headrace_functions::{Typed, field, literal, subscript, written_cast};
+use headrace_plan::expr::Position;
+use headrace_plan::{DataType, Error, Expr as Syntax, Result};
+
+pub use call::nested_aggregate;
+pub use clause::Clause;
+pub use names::{Aliases, Outer, Parameter};
+pub use pending::Pending;
+
+use crate::node::Column;
+use crate::relation::Generator;
+use crate::resolver::Resolver;
+
+/// Everything that the names in an expression can mean.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub resolver: Resolver<'a>,
+    pub columns: &'a [Column],
+    pub aliases: Aliases<'a>,
+    locals: Option<&'a names::Locals<'a>>,
+    /// Where the generators of DuckDB's select list go, since they may be inside expressions.
+    pub generators: Option<&'a RefCell<Vec<Generator>>>,
+    expansion: Option<&'a star::Expansion>,
+    /// Whether to work out [`Bound::text`].
+    naming: bool,
+    in_lambda: bool,
+    /// `Some(true)` where a NULL acts as false, and `Some(false)` where it acts as true, under a `NOT`.
+    polarity: Option<bool>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Bound {
+    pub value: Typed,
+    /// How it reads in a generated column name.
+    pub text: String,
+    /// Its own name: an alias, or the name of a column or a field.
+    pub label: Option<String>,
+    /// The input's column, if it is just that.
+    pub column: Option<Column>,
+}
+
+impl Bound {
+    fn new(value: Typed, text: String) -> Self {
+        Self { value, text, label: None, column: None }
+    }
+
+    pub fn labelled(value: Typed, label: &str) -> Self {
+        Self { label: Some(label.to_owned()), ..Self::new(value, label.to_owned()) }
+    }
+
+    pub fn of_column(column: Column) -> Self {
+        let bound = Self::labelled(column.value(), &column.name);
+        Self { column: Some(column), ..bound }
+    }
+
+    /// What a select list calls it.
+    pub fn name(&self) -> &str {
+        self.label.as_ref().unwrap_or(&self.text)
+    }
+}
+
+impl<'a> Resolver<'a> {
+    pub fn scope(self, columns: &'a [Column]) -> Scope<'a> {
+        Scope {
+            resolver: self,
+            columns,
+            aliases: Aliases::None,
+            locals: None,
+            generators: None,
+            expansion: None,
+            naming: false,
+            in_lambda: false,
+            polarity: None,
+        }
+    }
+}
+
+/// Gives an error its position, unless it has a more exact one.
+pub fn located<T>(result: Result<T>, position: Option<Position>) -> Result<T> {
+    result.map_err(|error| match position {
+        Some(position) if error.places.is_empty() => error.at(position),
+        _ => error,
+    })
+}
+
+impl<'a> Scope<'a> {
+    #[must_use]
+    pub fn with_aliases(self, aliases: Aliases<'a>) -> Self {
+        Self { aliases, ..self }
+    }
+
+    #[must_use]
+    pub fn with_generators(self, generators: Option<&'a RefCell<Vec<Generator>>>) -> Self {
+        Self { generators, ..self }
+    }
+
+    pub fn value(&self, syntax: &Syntax) -> Result<Typed> {
+        Ok(Self { naming: false, ..*self }.bind(syntax)?.value)
+    }
+
+    /// Binds an expression that becomes a column, and so needs a name.
+    pub fn named(&self, syntax: &Syntax) -> Result<Bound> {
+        Self { naming: true, ..*self }.bind(syntax)
+    }
+
+    fn bind(&self, syntax: &Syntax) -> Result<Bound> {
+        let semantics = self.resolver.semantics;
+        let inner = Self { polarity: None, ..*self };
+        match syntax {
+            Syntax::Literal(value) => {
+                Ok(Bound::new(literal(value, semantics)?, self.text(|| literal_name(value, semantics))))
+            }
+            Syntax::Column { parts, position } => located(self.name(parts), *position),
+            Syntax::Call(call) => located(self.call(call), call.position),
+            Syntax::Window { call, window } => located(inner.window(call, window), call.position),
+            Syntax::Alias { expr, names } => match names.as_slice() {
+                [name] => {
+                    let Bound { value, text, .. } = inner.bind(expr)?;
+                    Ok(Bound { text: self.text(|| format!("{text} AS {name}")), ..Bound::labelled(value, name) })
+                }
+                _ => Err(Error::analysis(
+                    "MULTI_ALIAS_WITHOUT_GENERATOR",
+                    format!("Only a generator such as explode takes several names: {}.", names.join(", ")),
+                )),
+            },
+            Syntax::Cast { expr, to, is_try } => {
+                let Bound { value, text, .. } = inner.bind(expr)?;
+                Ok(Bound::new(
+                    written_cast(value, to, *is_try, semantics)?,
+                    self.text(|| cast_name(&text, to, *is_try)),
+                ))
+            }
+            Syntax::Case { operand, branches, otherwise } => {
+                inner.case(operand.as_deref(), branches, otherwise.as_deref())
+            }
+            Syntax::Field { base, name } => Ok(Bound { label: None, ..self.field(inner.bind(base)?, name)? }),
+            Syntax::Subscript { base, index } => {
+                let (base, index) = (inner.bind(base)?, inner.bind(index)?);
+                let text = self.text(|| match index.value.constant_string() {
+                    Some(name) if !matches!(base.value.data_type, DataType::Map(..)) => format!("{}.{name}", base.text),
+                    _ => format!("{}[{}]", base.text, index.text),
+                });
+                Ok(Bound::new(subscript(base.value, index.value, semantics)?, text))
+            }
+            Syntax::ScalarSubquery(query) => inner.scalar_subquery(query),
+            Syntax::Exists(query) => inner.exists(query),
+            Syntax::InSubquery { values, query } => self.in_subquery(values, query),
+            Syntax::Parameter(name) => match self.resolver.shared.session.parameters.get(name) {
+                Some(constant) => Ok(Bound::new(constant.typed(), format!(":{name}"))),
+                None => {
+                    let message = format!("The parameter `:{name}` has no value.");
+                    let known = self.resolver.shared.session.parameters.keys();
+                    Err(Error::analysis("UNBOUND_SQL_PARAMETER", message).suggesting(name, known))
+                }
+            },
+            Syntax::Star(_) => {
+                Err(Error::analysis("INVALID_USAGE_OF_STAR_OR_REGEX", "`*` cannot be used here: name the columns."))
+            }
+            Syntax::Lambda { .. } => Err(Error::analysis(
+                "INVALID_LAMBDA_FUNCTION_CALL.NON_HIGHER_ORDER_FUNCTION",
+                "A lambda can only be an argument of a function such as transform or filter.",
+            )),
+            Syntax::NamedArgument { name, .. } => Err(Error::analysis(
+                "NAMED_PARAMETERS_NOT_SUPPORTED",
+                format!("The argument `{name}` cannot be given by name here."),
+            )),
+        }
+    }
+
+    fn text(&self, make: impl FnOnce() -> String) -> String {
+        if self.naming { make() } else { String::new() }
+    }
+
+    fn field(&self, base: Bound, name: &str) -> Result<Bound> {
+        let text = self.text(|| match base.value.data_type {
+            DataType::Map(..) => format!("{}[{name}]", base.text),
+            _ => format!("{}.{name}", base.text),
+        });
+        Ok(Bound { text, ..Bound::labelled(field(base.value, name, self.resolver.semantics)?, name) })
+    }
+
+    fn case(
+        &self,
+        operand: Option<&Syntax>,
+        branches: &[(Syntax, Syntax)],
+        otherwise: Option<&Syntax>,
+    ) -> Result<Bound> {
+        let semantics = self.resolver.semantics;
+        let operand = operand.map(|operand| self.bind(operand)).transpose()?;
+        let (mut text, mut typed) = ("CASE".to_owned(), Vec::with_capacity(branches.len()));
+        for (condition, result) in branches {
+            let (mut condition, result) = (self.bind(condition)?, self.bind(result)?);
+            if let Some(operand) = &operand {
+                let equal = semantics.call("=", vec![operand.value.clone(), condition.value])?;
+                condition = Bound::new(equal, self.text(|| format!("({} = {})", operand.text, condition.text)));
+            }
+            text += &self.text(|| format!(" WHEN {} THEN {}", condition.text, result.text));
+            typed.push((condition.value, result.value));
+        }
+        let otherwise = otherwise.map(|otherwise| self.bind(otherwise)).transpose()?;
+        text.extend(otherwise.iter().map(|otherwise| format!(" ELSE {}", otherwise.text)));
+        Ok(Bound::new(case_when(typed, otherwise.map(|bound| bound.value), semantics)?, text + " END"))
+    }
+}
