@@ -249,8 +249,7 @@ impl Feeder for EarlyAggregation {
         if self.payoff.passes(batch.num_rows()) {
             return scatter.push(&columns, shape.keys);
         }
-        let keys = shape.forms.iter().zip(&columns[..shape.keys]).map(|(form, key)| form.vector(key));
-        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let keys = shape.key_vectors(&columns)?;
         self.table.add_keys(&keys, &mut self.grouper, &mut self.groups)?;
         self.table.update(|position| Ok(Arc::clone(&columns[position])), &self.groups, self.grouper.groups())?;
         self.rows += batch.num_rows();

@@ -17,7 +17,7 @@ use datafusion_proto::protobuf::PhysicalPlanNode;
 use prost::Message;
 
 use crate::aggregate::Aggregation;
-use crate::exec::{FinishExec, Gathering, ScatterExec};
+use crate::exec::{BroadcastJoinExec, FinishExec, Gathering, ScatterExec};
 use crate::join::Join;
 use crate::operation::Operation;
 use crate::window::{RankLimit, Ranking, Window};
@@ -40,6 +40,8 @@ struct Node {
     shared_partitions: Option<u64>,
     #[prost(uint32, tag = "6")]
     position: u32,
+    #[prost(bool, tag = "7")]
+    is_broadcast: bool,
 }
 
 /// Encodes this crate's plan nodes, and refuses all others.
@@ -70,11 +72,16 @@ impl PhysicalExtensionCodec for OperatorCodec {
         let node = Node::decode(bytes).map_err(|_| damaged())?;
         let context = PhysicalPlanDecodeContext::new(context, self.functions.as_ref());
         let template = converter.proto_to_execution_plan(node.template.as_ref().ok_or_else(damaged)?, &context)?;
+        let statistics = Arc::new(Statistics::new_unknown(&template.schema()));
         let operation: Arc<dyn Operation> = if let Some(window) = template.downcast_ref::<WindowAggExec>() {
             let limit = node.most_rank.map(|most| RankLimit { ranking: node.ranking(), most: most as usize });
             Arc::new(Window::new(window.window_expr(), window.input().schema(), limit)?.ok_or_else(damaged)?)
         } else if let Some(join) = template.downcast_ref::<HashJoinExec>() {
-            Arc::new(Join::new(join)?.ok_or_else(damaged)?)
+            let join = Arc::new(Join::new(join)?.ok_or_else(damaged)?);
+            if node.is_broadcast {
+                return Ok(Arc::new(BroadcastJoinExec::new(inputs.to_vec(), join, statistics)));
+            }
+            join
         } else {
             let aggregate = template.downcast_ref::<AggregateExec>().ok_or_else(damaged)?;
             Arc::new(Aggregation::new(aggregate)?.ok_or_else(damaged)?)
@@ -90,7 +97,6 @@ impl PhysicalExtensionCodec for OperatorCodec {
         }
         let gathering =
             node.shared_partitions.map_or(Gathering::PerPartition, |count| Gathering::Shared(count as usize));
-        let statistics = Arc::new(Statistics::new_unknown(&template.schema()));
         Ok(Arc::new(FinishExec::new(inputs.to_vec(), operation, gathering, statistics)))
     }
 
@@ -101,15 +107,18 @@ impl PhysicalExtensionCodec for OperatorCodec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         let mut node = Node::default();
-        let operation = if let Some(scatter) = plan.downcast_ref::<ScatterExec>() {
+        let operation: &dyn Operation = if let Some(scatter) = plan.downcast_ref::<ScatterExec>() {
             node.routes = scatter.routes.to_vec();
             node.position = scatter.position as u32;
-            &scatter.operation
+            scatter.operation.as_ref()
         } else if let Some(finish) = plan.downcast_ref::<FinishExec>() {
             if let Gathering::Shared(partitions) = finish.gathering {
                 node.shared_partitions = Some(partitions as u64);
             }
-            &finish.operation
+            finish.operation.as_ref()
+        } else if let Some(broadcast) = plan.downcast_ref::<BroadcastJoinExec>() {
+            node.is_broadcast = true;
+            broadcast.join.as_ref()
         } else {
             return not_impl_err!("{} is not a bucketed operator", plan.name());
         };

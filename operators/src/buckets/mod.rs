@@ -7,13 +7,15 @@ mod store;
 
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use bucket::Chunk;
 pub(crate) use bucket::{Bucket, PIECE_BYTES, Reader};
+use datafusion::common::Result;
 pub(crate) use scatter::Scatter;
 pub(crate) use store::{Gatherer, Source, Store};
 
-use crate::columns::{Domain, Form};
+use crate::columns::{Domain, Form, Vector};
 
 /// The columns that may cross the exchange. Every row has the keys, which come first, and one range of the rest.
 #[derive(Debug)]
@@ -26,6 +28,11 @@ impl Shape {
     /// Returns `None` if we cannot carry one of the types.
     pub fn new(types: &[DataType], keys: usize) -> Option<Arc<Self>> {
         Some(Arc::new(Self { forms: types.iter().map(Form::of).collect::<Option<_>>()?, keys }))
+    }
+
+    /// The keys among some carried columns.
+    pub fn key_vectors(&self, columns: &[ArrayRef]) -> Result<Vec<Vector>> {
+        self.forms.iter().zip(&columns[..self.keys]).map(|(form, key)| form.vector(key)).collect()
     }
 
     /// All that the keys' types could hold.

@@ -187,7 +187,11 @@ impl Scatter {
         let columns = positions.zip(&run.spans).zip(&first.columns).map(|((position, spans), column)| {
             let dictionary = self.dictionaries[position].iter().flat_map(StringTable::values);
             let used = dictionary.take((spans[1].max.max(0) as usize).saturating_add(1));
-            ColumnHeader::new(spans, used.map(<[u8]>::to_vec).collect(), column.plain.is_some())
+            ColumnHeader::new(
+                spans,
+                used.map(|value| value.unwrap_or_default().to_vec()).collect(),
+                column.plain.is_some(),
+            )
         });
         let mut header = Header::new(run.payload.start, columns.collect());
         let mut start = 0;

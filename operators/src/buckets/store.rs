@@ -176,11 +176,7 @@ impl OpenShard {
             shape: Arc::clone(shape),
             blocks: self.blocks,
             domains: self.domains,
-            dictionaries: self
-                .dictionaries
-                .iter()
-                .map(|table| BinaryViewArray::from_iter_values(table.values()))
-                .collect(),
+            dictionaries: self.dictionaries.iter().map(|table| table.values().collect()).collect(),
             _reservation: reservation.split(self.reserved),
         }
     }

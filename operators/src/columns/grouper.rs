@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use arrow::array::BinaryViewArray;
+
 use super::strings::{clear_slots, rebuild_slots};
 use super::{Packing, Span, StringTable, Vector, Words, mix};
 
@@ -65,12 +67,7 @@ impl Grouper {
             return;
         }
         let rows = keys[0].len();
-        let numbered = keys.iter().zip(&mut self.strings).map(|(key, strings)| match key {
-            Vector::Words(words) => Cow::Borrowed(words),
-            Vector::Bytes(bytes) => Cow::Owned(Words::new(vec![strings.intern(bytes).into()], None)),
-        });
-        let columns: Vec<_> = numbered.collect();
-        self.packing.pack(columns.iter().map(AsRef::as_ref), rows, &mut self.packed);
+        pack(&self.packing, keys, |column, bytes| self.strings[column].intern(bytes), &mut self.packed);
         groups.resize(rows, 0);
         for (step, groups) in groups.chunks_mut(STEP_ROWS).enumerate() {
             // Constant widths unroll the loops over words.
@@ -99,6 +96,27 @@ impl Grouper {
         first_rows
     }
 
+    /// Each row's group, or a number past all groups.
+    pub fn find(&self, keys: &[Vector]) -> Vec<usize> {
+        let (rows, mut packed) = (keys[0].len(), Vec::new());
+        if let [Vector::Bytes(bytes)] = keys {
+            return self.strings[0].find(bytes).into_iter().map(|number| number as usize).collect();
+        }
+        if self.groups == 0 {
+            return vec![0; rows];
+        }
+        pack(&self.packing, keys, |column, bytes| self.strings[column].find(bytes), &mut packed);
+        let width = self.packing.words();
+        let mut hashes = vec![TABLE_SEED; rows];
+        for words in packed.chunks_exact(rows.max(1)) {
+            hashes.iter_mut().zip(words).for_each(|(hash, &word)| *hash = mix(*hash, word));
+        }
+        let group = |(row, hash): (usize, u64)| {
+            search(&self.slots, &self.keys, width, hash, |index| packed[index * rows + row]).unwrap_or(self.groups)
+        };
+        hashes.into_iter().enumerate().map(group).collect()
+    }
+
     #[inline(always)]
     fn probe(&mut self, width: usize, rows: usize, first_row: usize, groups: &mut [usize]) {
         let mut count = self.groups;
@@ -109,25 +127,46 @@ impl Grouper {
         }
         self.keys.resize(most * width, 0);
         let (slots, keys, packed) = (&mut self.slots[..], &mut self.keys[..], &self.packed[first_row..]);
-        let mask = slots.len() - 1;
         for (row, group) in groups.iter_mut().enumerate() {
             let word = |index: usize| packed[index * rows + row];
-            let mut slot = (0..width).fold(TABLE_SEED, |hash, index| mix(hash, word(index))) as usize & mask;
-            *group = loop {
-                let Some(known) = (slots[slot] as usize).checked_sub(1) else {
-                    (0..width).for_each(|index| keys[count * width + index] = word(index));
-                    count += 1;
-                    slots[slot] = count as u32;
-                    break count - 1;
-                };
-                if (0..width).all(|index| keys[known * width + index] == word(index)) {
-                    break known;
-                }
-                slot = (slot + 1) & mask;
-            };
+            let hash = (0..width).fold(TABLE_SEED, |hash, index| mix(hash, word(index)));
+            *group = search(slots, keys, width, hash, word).unwrap_or_else(|slot| {
+                (0..width).for_each(|index| keys[count * width + index] = word(index));
+                count += 1;
+                slots[slot] = count as u32;
+                count - 1
+            });
         }
         self.keys.truncate(count * width);
         self.groups = count;
+    }
+}
+
+/// `number` replaces a column's strings by their numbers.
+fn pack(
+    packing: &Packing,
+    keys: &[Vector],
+    mut number: impl FnMut(usize, &BinaryViewArray) -> Vec<i64>,
+    packed: &mut Vec<u64>,
+) {
+    let columns = keys.iter().enumerate().map(|(column, key)| match key {
+        Vector::Words(words) => Cow::Borrowed(words),
+        Vector::Bytes(bytes) => Cow::Owned(Words::new(vec![number(column, bytes).into()], None)),
+    });
+    packing.pack(columns.collect::<Vec<_>>().iter().map(AsRef::as_ref), keys[0].len(), packed);
+}
+
+/// The group of the key with these words, or else the free slot where it belongs.
+#[inline(always)]
+fn search(slots: &[u32], keys: &[u64], width: usize, hash: u64, word: impl Fn(usize) -> u64) -> Result<usize, usize> {
+    let mask = slots.len() - 1;
+    let mut slot = hash as usize & mask;
+    loop {
+        let group = (slots[slot] as usize).checked_sub(1).ok_or(slot)?;
+        if (0..width).all(|index| keys[group * width + index] == word(index)) {
+            return Ok(group);
+        }
+        slot = (slot + 1) & mask;
     }
 }
 

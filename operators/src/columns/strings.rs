@@ -82,12 +82,24 @@ impl StringTable {
         self.heap.clear();
     }
 
-    /// The strings in order of number. NULL is an empty one.
-    pub fn values(&self) -> impl Iterator<Item = &[u8]> {
+    /// The strings in order of number.
+    pub fn values(&self) -> impl Iterator<Item = Option<&[u8]>> {
         self.entries.iter().map(|entry| match *entry as u32 as usize {
-            length @ ..=INLINE_BYTES => &bytemuck::bytes_of(entry)[4..][..length],
-            length => &self.heap[(entry >> 64) as usize..][..length],
+            _ if *entry == NULL_VIEW => None,
+            length @ ..=INLINE_BYTES => Some(&bytemuck::bytes_of(entry)[4..][..length]),
+            length => Some(&self.heap[(entry >> 64) as usize..][..length]),
         })
+    }
+
+    /// Returns each row's number, or `u32::MAX` if it has none.
+    pub fn find(&self, array: &BinaryViewArray) -> Vec<i64> {
+        let strings = Strings::new(array);
+        if self.slots.is_empty() {
+            return vec![u32::MAX.into(); array.len()];
+        }
+        let hashes: Vec<u64> = strings.views.iter().map(|&view| strings.hash(view)).collect();
+        let number = |(hash, &view)| i64::from(self.search(view, strings.long(view), hash).unwrap_or(u32::MAX));
+        hashes.into_iter().zip(strings.views.iter()).map(number).collect()
     }
 
     /// Returns each row's number.
@@ -127,6 +139,18 @@ impl StringTable {
         if self.entries.len() * 4 >= self.slots.len() {
             rebuild_slots(&mut self.slots, (self.entries.len() * 8).max(256), self.hashes.iter().copied());
         }
+        self.search(view, long, hash).unwrap_or_else(|slot| {
+            self.entries.push(long.map_or(view, |_| u128::from(view as u64) | (self.heap.len() as u128) << 64));
+            self.heap.extend_from_slice(long.unwrap_or_default());
+            self.hashes.push(hash);
+            self.slots[slot] = self.entries.len() as u32;
+            self.slots[slot] - 1
+        })
+    }
+
+    /// The string's number, or else the free slot where it belongs.
+    #[inline(always)]
+    fn search(&self, view: u128, long: Option<&[u8]>, hash: u64) -> Result<u32, usize> {
         let mask = self.slots.len() - 1;
         let mut slot = hash as usize & mask;
         while let Some(number) = self.slots[slot].checked_sub(1) {
@@ -138,15 +162,11 @@ impl StringTable {
                 }
             };
             if equal {
-                return number;
+                return Ok(number);
             }
             slot = (slot + 1) & mask;
         }
-        self.entries.push(long.map_or(view, |_| u128::from(view as u64) | (self.heap.len() as u128) << 64));
-        self.heap.extend_from_slice(long.unwrap_or_default());
-        self.hashes.push(hash);
-        self.slots[slot] = self.entries.len() as u32;
-        self.slots[slot] - 1
+        Err(slot)
     }
 }
 

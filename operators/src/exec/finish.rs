@@ -10,7 +10,6 @@ use datafusion::common::{DataFusionError, Result, Statistics};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
-use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, SpillMetrics};
 use datafusion::physical_plan::statistics::StatisticsArgs;
@@ -18,16 +17,15 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
-use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::ScatterExec;
+use super::batches::resized;
+use super::shared::{Pending, SharedWork, estimate, pending};
 use crate::buckets::{Bucket, Gatherer, Source, Store};
 use crate::memory;
 use crate::operation::{Batches, Operation, Workspace};
-
-type PendingStore = Shared<BoxFuture<'static, Result<Arc<Store>, Arc<DataFusionError>>>>;
 
 /// How blocks reach the partitions that finish them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,8 +44,7 @@ pub(crate) struct FinishExec {
     pub gathering: Gathering,
     /// Those of the operator that this one replaced.
     statistics: Arc<Statistics>,
-    /// The shared store, for each partition that has not started. It is dropped with the last stream.
-    unclaimed: Mutex<Vec<Option<PendingStore>>>,
+    store: SharedWork<Store>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -69,16 +66,8 @@ impl FinishExec {
             EmissionType::Final,
             Boundedness::Bounded,
         ));
-        let unclaimed = Mutex::new(vec![None; partitions]);
-        Self {
-            inputs,
-            operation,
-            gathering,
-            statistics,
-            unclaimed,
-            properties,
-            metrics: ExecutionPlanMetricsSet::new(),
-        }
+        let store = SharedWork::new(partitions);
+        Self { inputs, operation, gathering, statistics, store, properties, metrics: ExecutionPlanMetricsSet::new() }
     }
 
     pub fn with_inputs(&self, inputs: Vec<Arc<dyn ExecutionPlan>>, gathering: Gathering) -> Arc<dyn ExecutionPlan> {
@@ -86,7 +75,7 @@ impl FinishExec {
     }
 
     /// Runs one partition of each input, or all of them, into one store.
-    fn gather(&self, only: Option<usize>, context: &Arc<TaskContext>, metrics: SpillMetrics) -> Result<PendingStore> {
+    fn gather(&self, only: Option<usize>, context: &Arc<TaskContext>, metrics: SpillMetrics) -> Result<Pending<Store>> {
         let mut inputs = Vec::new();
         for (input, plan) in self.inputs.iter().enumerate() {
             for partition in only.map_or(0..plan.output_partitioning().partition_count(), |only| only..only + 1) {
@@ -109,24 +98,17 @@ impl FinishExec {
             while let Some(ended) = tasks.join_next().await {
                 ended.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
             }
-            gatherer.lock().finish(readers).map(Arc::new)
+            gatherer.lock().finish(readers)
         };
-        Ok(store.map_err(Arc::new).boxed().shared())
+        Ok(pending(store))
     }
 
-    fn store(&self, partition: usize, context: &Arc<TaskContext>) -> Result<PendingStore> {
+    fn store(&self, partition: usize, context: &Arc<TaskContext>) -> Result<Pending<Store>> {
         let metrics = SpillMetrics::new(&self.metrics, partition);
-        if self.gathering == Gathering::PerPartition {
-            return self.gather(Some(partition), context, metrics);
+        match self.gathering {
+            Gathering::Shared(_) => self.store.claim(partition, || self.gather(None, context, metrics)),
+            Gathering::PerPartition => self.gather(Some(partition), context, metrics),
         }
-        let mut unclaimed = self.unclaimed.lock();
-        if let Some(store) = unclaimed[partition].take() {
-            return Ok(store);
-        }
-        let store = self.gather(None, context, metrics)?;
-        unclaimed.fill(Some(store.clone()));
-        unclaimed[partition] = None;
-        Ok(store)
     }
 }
 
@@ -166,7 +148,6 @@ impl ExecutionPlan for FinishExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let batch_size = context.session_config().batch_size();
         let reservation = MemoryConsumer::new("One bucket").register(context.memory_pool());
         let stream = FinishStream {
             store: self.store(partition, &context)?,
@@ -177,17 +158,16 @@ impl ExecutionPlan for FinishExec {
             metrics: BaselineMetrics::new(&self.metrics, partition),
             workspace: Workspace {
                 limit: memory::working_limit(&context, self.properties.partitioning.partition_count()),
-                context,
+                context: Arc::clone(&context),
                 reservation,
                 grouper: Default::default(),
                 groups: Vec::new(),
             },
         };
-        let slices = stream::try_unfold(stream, FinishStream::next).map_ok(move |batch| {
-            let starts = (0..batch.num_rows()).step_by(batch_size);
-            stream::iter(starts.map(move |start| Ok(batch.slice(start, batch_size.min(batch.num_rows() - start)))))
-        });
-        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), slices.try_flatten()))))
+        Ok(resized(
+            RecordBatchStreamAdapter::new(self.schema(), stream::try_unfold(stream, FinishStream::next)),
+            &context,
+        ))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -195,15 +175,12 @@ impl ExecutionPlan for FinishExec {
     }
 
     fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        Ok(match args.partition() {
-            None => Arc::clone(&self.statistics),
-            Some(_) => Arc::new(Statistics::new_unknown(&self.schema())),
-        })
+        Ok(estimate(&self.statistics, args, &self.schema()))
     }
 }
 
 struct FinishStream {
-    store: PendingStore,
+    store: Pending<Store>,
     operation: Arc<dyn Operation>,
     buckets: std::vec::IntoIter<Bucket>,
     /// Covers what was read from disk for `buckets`.

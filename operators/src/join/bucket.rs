@@ -38,7 +38,7 @@ impl BucketJoin {
     pub fn new(join: Arc<Join>, bucket: &Bucket, workspace: &Workspace) -> Self {
         let parts: VecDeque<_> = bucket.input(LEFT).pieces(workspace.limit).into();
         let pieces = bucket.input(RIGHT).pieces(PIECE_BYTES).into_iter().map(|piece| {
-            let matched = flags(&join, RIGHT, piece.rows());
+            let matched = join.flags(RIGHT, piece.rows());
             (piece, matched)
         });
         let pieces: Vec<_> = pieces.collect();
@@ -69,8 +69,9 @@ impl BucketJoin {
         let keys = reader.keys();
         self.grouper.reset(part.key_domains());
         self.grouper.intern(&keys, &mut groups);
-        let table = Table::new(&self.join, self.join.read(LEFT, &reader, &keys)?, &keys, groups, self.grouper.groups());
-        Ok(Pass { matched: flags(&self.join, LEFT, table.len()), table, piece: 0, probe: None })
+        let table =
+            Table::new(&self.join, self.join.read(LEFT, &reader, &keys)?, &keys, groups, self.grouper.groups())?;
+        Ok(Pass { matched: self.join.flags(LEFT, table.len()), table, piece: 0, probe: None })
     }
 
     /// Does a little more of the pass, and returns it unless it is over.
@@ -103,9 +104,4 @@ impl BucketJoin {
         }
         Ok(Some(pass))
     }
-}
-
-/// Whether each row has had a match. There are no flags where the result does not depend on them.
-fn flags(join: &Join, side: usize, rows: usize) -> Vec<bool> {
-    vec![false; if join.has_singles(side).contains(&true) { rows } else { 0 }]
 }

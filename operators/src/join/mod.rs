@@ -1,14 +1,18 @@
-//! Equi-joins of two large inputs. Both are scattered, so each bucket's table is small, and either may spill.
+//! Equi-joins. A small left side is broadcast. Otherwise both sides are scattered, so that each bucket's table is
+//! small and either side may spill.
 
+mod broadcast;
 mod bucket;
+mod index;
 mod table;
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{FieldRef, SchemaRef};
+pub(crate) use broadcast::{Broadcast, can_broadcast};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::physical_plan::ExecutionPlan;
@@ -111,6 +115,11 @@ impl Join {
         }
     }
 
+    /// Whether each row has had a match. There are no flags where the result does not depend on them.
+    fn flags(&self, side: usize, rows: usize) -> Vec<bool> {
+        vec![false; if self.has_singles(side).contains(&true) { rows } else { 0 }]
+    }
+
     /// The result's rows for one side, once it is known which have a match.
     fn singles(&self, side: usize, columns: &[ArrayRef], matched: &[bool]) -> Result<RecordBatch> {
         let wanted = self.has_singles(side);
@@ -145,7 +154,10 @@ fn assemble(
         match source {
             Rows::Nulls => Ok(new_null_array(field.data_type(), rows)),
             Rows::All(arrays) => Ok(Arc::clone(&arrays[*index])),
-            Rows::Chosen(arrays, chosen) => take(&arrays[*index], chosen, None),
+            Rows::Chosen(arrays, chosen) => match arrays[*index].as_any_dictionary_opt() {
+                Some(coded) => take(coded.values(), &take(coded.keys(), chosen, None)?, None),
+                None => take(&arrays[*index], chosen, None),
+            },
         }
     };
     let arrays = columns.iter().zip(schema.fields()).map(column).collect::<Result<_, _>>()?;

@@ -1,7 +1,7 @@
 //! Matches rows of a join's right side against some rows of its left, once their keys are numbered.
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::filter;
+use arrow::compute::{filter, take_arrays};
 use datafusion::common::{NullEquality, Result};
 
 use super::{Join, LEFT, RIGHT, Rows, assemble};
@@ -13,9 +13,11 @@ const MOST_PAIRS: usize = 16 << 10;
 /// The left rows, by group.
 pub(super) struct Table {
     pub columns: Vec<ArrayRef>,
-    /// Where each group starts in `rows`. One more, empty group stands for all keys that only the right has.
+    /// Where each group's rows start. One more, empty group stands for all keys that only the right has.
     bounds: Vec<u32>,
-    rows: Vec<u32>,
+    rows: usize,
+    /// Whether each group has exactly one row, so that `bounds` need not be read.
+    is_dense: bool,
     /// Whether no group has several rows.
     is_unique: bool,
 }
@@ -41,27 +43,41 @@ impl Probe {
 
 impl Table {
     /// `groups` has each row's group, below `total`.
-    pub fn new(join: &Join, columns: Vec<ArrayRef>, keys: &[Vector], mut groups: Vec<usize>, total: usize) -> Self {
+    pub fn new(
+        join: &Join,
+        columns: Vec<ArrayRef>,
+        keys: &[Vector],
+        mut groups: Vec<usize>,
+        total: usize,
+    ) -> Result<Self> {
         if join.template.null_equality() == NullEquality::NullEqualsNothing {
             for nulls in keys.iter().filter_map(Vector::nulls) {
                 null_rows(nulls).set_indices().for_each(|row| groups[row] = total + 1);
             }
         }
-        let (mut rows, mut bounds) = by_group(0..groups.len() as u32, &groups, total + 2);
+        let rows = groups.len();
+        if rows == total && groups.iter().enumerate().all(|(row, &group)| row == group) {
+            let bounds = (0..=rows as u32).chain([rows as u32]).collect();
+            return Ok(Self { columns, bounds, rows, is_dense: true, is_unique: true });
+        }
+        let (order, mut bounds) = by_group(0..rows as u32, &groups, total + 2);
         bounds.pop();
-        // Lets `pairs` read a first row even for an empty group.
-        rows.push(0);
         let is_unique = bounds.windows(2).all(|bounds| bounds[1] - bounds[0] <= 1);
-        Self { columns, bounds, rows, is_unique }
+        let is_dense = is_unique && bounds[total] as usize == total;
+        Ok(Self { columns: take_arrays(&columns, &UInt32Array::from(order), None)?, bounds, rows, is_dense, is_unique })
     }
 
     pub fn len(&self) -> usize {
-        self.rows.len() - 1
+        self.rows
     }
 
     #[inline(always)]
     fn members(&self, group: usize) -> std::ops::Range<usize> {
-        let group = group.min(self.bounds.len() - 2);
+        let total = self.bounds.len() - 2;
+        let group = group.min(total);
+        if self.is_dense {
+            return group..group + usize::from(group < total);
+        }
         self.bounds[group] as usize..self.bounds[group + 1] as usize
     }
 
@@ -71,7 +87,7 @@ impl Table {
             let (mut left, mut right, mut pairs) = (vec![0; probe.groups.len()], vec![0; probe.groups.len()], 0);
             for (&group, row) in probe.groups.iter().zip(0..) {
                 let members = self.members(group);
-                (left[pairs], right[pairs]) = (self.rows[members.start], row);
+                (left[pairs], right[pairs]) = (members.start as u32, row);
                 pairs += members.end - members.start;
             }
             probe.row = probe.groups.len();
@@ -81,10 +97,10 @@ impl Table {
         }
         let (mut left, mut right) = (Vec::new(), Vec::new());
         while !probe.is_done() && left.len() < MOST_PAIRS {
-            let rest = &self.rows[self.members(probe.groups[probe.row])][probe.paired..];
+            let rest = self.members(probe.groups[probe.row]).skip(probe.paired);
             let count = rest.len().min(MOST_PAIRS);
-            for &row in &rest[..count] {
-                left.push(row);
+            for row in rest.clone().take(count) {
+                left.push(row as u32);
                 right.push(probe.row as u32);
             }
             (probe.row, probe.paired) =
@@ -125,9 +141,9 @@ impl Table {
     fn mark(&self, probe: &mut Probe, [left, right]: [&mut [bool]; 2]) {
         right.iter_mut().zip(&probe.groups).for_each(|(matched, &group)| *matched |= !self.members(group).is_empty());
         if !left.is_empty() {
-            for rows in probe.groups.iter().map(|&group| &self.rows[self.members(group)]) {
-                if rows.first().is_some_and(|&first| !left[first as usize]) {
-                    rows.iter().for_each(|&row| left[row as usize] = true);
+            for rows in probe.groups.iter().map(|&group| self.members(group)) {
+                if !rows.is_empty() && !left[rows.start] {
+                    left[rows].fill(true);
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Replaces grouped aggregates, partitioned windows and large joins with their bucketed forms.
+//! Replaces grouped aggregates, partitioned windows and hash joins with ours.
 //!
 //! ```text
 //! AggregateExec: Final              FinishExec: aggregate
@@ -7,7 +7,7 @@
 //! BoundedWindowAggExec         =>   FinishExec: window
 //!                                     ScatterExec: window
 //!
-//! HashJoinExec: Partitioned    =>   FinishExec: join
+//! HashJoinExec                 =>   FinishExec: join     (or BroadcastJoinExec)
 //!                                     ScatterExec: join
 //!                                     ScatterExec: join
 //! ```
@@ -16,20 +16,20 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{JoinType, Result, Statistics};
+use datafusion::common::{DataFusionError, Result, Statistics};
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
+use super::joins::{narrowed_join, should_broadcast};
 use super::rank_limit::{RankBound, below_projection, rank_bounds, rank_limit};
-use crate::Mode;
 use crate::aggregate::Aggregation;
-use crate::exec::{FinishExec, Gathering, ScatterExec};
+use crate::exec::{BroadcastJoinExec, FinishExec, Gathering, ScatterExec};
 use crate::join::Join;
 use crate::operation::Operation;
 use crate::window::Window;
@@ -41,11 +41,11 @@ type Plan = Arc<dyn ExecutionPlan>;
 type Replacement<'a> = (Arc<dyn Operation>, Vec<&'a Plan>);
 
 #[derive(Debug)]
-pub(super) struct Bucketing(pub Mode);
+pub(super) struct Bucketing;
 
 impl PhysicalOptimizerRule for Bucketing {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        self.rewrite(plan, &[], config.execution.target_partitions)
+        self.rewrite(plan, &[], config)
     }
 
     fn name(&self) -> &str {
@@ -59,7 +59,19 @@ impl PhysicalOptimizerRule for Bucketing {
 
 impl Bucketing {
     /// `bounds` are what the filters above demand of the plan's columns.
-    fn rewrite(&self, plan: Plan, bounds: &[RankBound], partitions: usize) -> Result<Plan> {
+    fn rewrite(&self, plan: Plan, bounds: &[RankBound], config: &ConfigOptions) -> Result<Plan> {
+        let statistics = || Ok::<_, DataFusionError>(Arc::new(statistics(&plan)?.as_ref().clone().to_inexact()));
+        let rewrite_all = |inputs: Vec<&Plan>| -> Result<Vec<Plan>> {
+            inputs.into_iter().map(|input| self.rewrite(Arc::clone(input), &[], config)).collect()
+        };
+        if let Some(narrowed) = narrowed_join(&plan)? {
+            return self.rewrite(narrowed, &[], config);
+        }
+        if let Some(join) = plan.downcast_ref::<HashJoinExec>().filter(|join| should_broadcast(join, config))
+            && let Some(join) = Join::new(join)?
+        {
+            return Ok(Arc::new(BroadcastJoinExec::new(rewrite_all(plan.children())?, Arc::new(join), statistics()?)));
+        }
         let found =
             self.operation(&plan, bounds)?.filter(|(operation, _)| operation.template().schema() == plan.schema());
         let Some((operation, inputs)) = found else {
@@ -67,17 +79,15 @@ impl Bucketing {
                 Some(filter) => rank_bounds(filter.predicate()),
                 None => below_projection(&plan, bounds),
             };
-            return plan.map_children(|child| self.rewrite(child, &bounds, partitions).map(Transformed::yes)).data();
+            return plan.map_children(|child| self.rewrite(child, &bounds, config).map(Transformed::yes)).data();
         };
-        let statistics = Arc::new(statistics(&plan)?.as_ref().clone().to_inexact());
-        let inputs = inputs.into_iter().map(|input| self.rewrite(Arc::clone(input), &[], partitions));
-        let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        let partitions = if inputs.iter().all(is_small) { 1 } else { partitions };
+        let inputs = rewrite_all(inputs)?;
+        let partitions = if inputs.iter().all(is_small) { 1 } else { config.execution.target_partitions };
         let routes = ScatterExec::routes(partitions)?;
         let scatters = inputs.into_iter().enumerate().map(|(position, input)| {
             Arc::new(ScatterExec::new(input, Arc::clone(&operation), position, Arc::clone(&routes))) as Plan
         });
-        Ok(Arc::new(FinishExec::new(scatters.collect(), operation, Gathering::Shared(partitions), statistics)))
+        Ok(Arc::new(FinishExec::new(scatters.collect(), operation, Gathering::Shared(partitions), statistics()?)))
     }
 
     /// The operation that does the work of the plan's top, and its inputs.
@@ -95,24 +105,15 @@ impl Bucketing {
             && *partial.mode() == AggregateMode::Partial
         {
             over(Aggregation::new(partial)?, partial.children())
-        } else if let Some(join) = plan.downcast_ref::<HashJoinExec>().filter(|join| !self.broadcasts(join)) {
+        } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
             over(Join::new(join)?, plan.children())
         } else {
             None
         })
     }
-
-    /// Whether every partition of the right side gets the whole left side.
-    fn broadcasts(&self, join: &HashJoinExec) -> bool {
-        use JoinType::*;
-        // Tasks cannot tell each other which left rows they matched.
-        let is_possible =
-            self.0 == Mode::Pipelined || matches!(join.join_type(), Inner | Right | RightSemi | RightAnti | RightMark);
-        *join.partition_mode() == PartitionMode::CollectLeft && is_possible
-    }
 }
 
-fn statistics(plan: &Plan) -> Result<Arc<Statistics>> {
+pub(super) fn statistics(plan: &Plan) -> Result<Arc<Statistics>> {
     StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new())
 }
 

@@ -3,6 +3,7 @@
 mod bucketing;
 mod distinct_aggregates;
 mod exchanges;
+mod joins;
 mod rank_limit;
 
 use std::sync::Arc;
@@ -38,7 +39,7 @@ fn physical_rules(mode: Mode) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync
         // Joins have been chosen from the statistics of DataFusion's operators, and the sorts and exchanges
         // that those would need have not been added.
         if rule.name() == EnsureRequirements::new().name() {
-            rules.push(Arc::new(bucketing::Bucketing(mode)));
+            rules.push(Arc::new(bucketing::Bucketing));
         }
         rules.push(rule);
     }

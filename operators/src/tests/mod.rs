@@ -26,11 +26,12 @@ use crate::{Mode, OperatorCodec, install};
 struct Setup {
     mode: Option<Mode>,
     memory: Option<usize>,
+    broadcast_limit: usize,
 }
 
-const PIPELINED: Setup = Setup { mode: Some(Mode::Pipelined), memory: None };
-const STAGED: Setup = Setup { mode: Some(Mode::Staged), memory: None };
-const SPILLING: Setup = Setup { mode: Some(Mode::Pipelined), memory: Some(256 << 10) };
+const PIPELINED: Setup = Setup { mode: Some(Mode::Pipelined), memory: None, broadcast_limit: 0 };
+const STAGED: Setup = Setup { mode: Some(Mode::Staged), ..PIPELINED };
+const SPILLING: Setup = Setup { memory: Some(256 << 10), ..PIPELINED };
 
 struct Outcome {
     rows: Vec<String>,
@@ -42,8 +43,8 @@ impl Setup {
     async fn run(self, tables: &[Table], sql: &str) -> Outcome {
         let mut config = SessionConfig::new().with_target_partitions(3).with_round_robin_repartition(false);
         config.options_mut().optimizer.enable_dynamic_filter_pushdown = false;
-        config.options_mut().optimizer.hash_join_single_partition_threshold = 0;
-        config.options_mut().optimizer.hash_join_single_partition_threshold_rows = 0;
+        config.options_mut().optimizer.hash_join_single_partition_threshold = self.broadcast_limit;
+        config.options_mut().optimizer.hash_join_single_partition_threshold_rows = self.broadcast_limit;
         let mut runtime = RuntimeEnvBuilder::new();
         if let Some(memory) = self.memory {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(memory)));

@@ -141,6 +141,8 @@ async fn joins_match_datafusion() {
         let mark = format!("id FROM t WHERE flag OR EXISTS (SELECT 1 FROM u WHERE {on})");
         for query in [pairs.choose(random).unwrap(), singles.choose(random).unwrap(), &mark] {
             spilled += check(&tables, &format!("SELECT {query}"), "FinishExec: join", &EVERY_WAY).await;
+            let broadcasting = [PIPELINED, STAGED].map(|setup| Setup { broadcast_limit: 1 << 30, ..setup });
+            check(&tables, &format!("SELECT {query}"), "Exec: join", &broadcasting).await;
         }
     }
     assert!(spilled > 0);
@@ -177,5 +179,23 @@ async fn distinct_aggregates_match_datafusion() {
             &[PIPELINED, STAGED],
         )
         .await;
+    }
+}
+
+#[tokio::test]
+async fn broadcast_joins_match_datafusion() {
+    let tables = [table(7, 3000), table(8, 700)];
+    let broadcasting = [PIPELINED, STAGED].map(|setup| Setup { broadcast_limit: 1 << 30, ..setup });
+    let conditions = [
+        "t.skewed = u.id",
+        "t.id = 700 - u.id",
+        "t.small = u.small",
+        "t.wide = u.wide AND t.few = u.few",
+        "t.many = u.many",
+    ];
+    for (on, kind) in conditions.into_iter().cartesian_product(["INNER", "LEFT"]) {
+        let sql =
+            format!("SELECT t.id, u.id, u.few, u.many FROM t {kind} JOIN u ON {on} AND (u.few > t.many OR t.flag)");
+        check(&tables, &sql, "BroadcastJoinExec", &broadcasting).await;
     }
 }

@@ -88,8 +88,7 @@ impl Window {
 
     /// Numbers the keys of some carried columns.
     fn group(&self, columns: &[ArrayRef], grouper: &mut Grouper, groups: &mut Vec<usize>) -> Result<()> {
-        let keys = self.shape.forms.iter().zip(&columns[..self.shape.keys]).map(|(form, key)| form.vector(key));
-        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let keys = self.shape.key_vectors(columns)?;
         grouper.reset(&keys.iter().map(Vector::domain).collect::<Vec<Domain>>());
         grouper.intern(&keys, groups);
         Ok(())
