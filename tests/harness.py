@@ -58,7 +58,9 @@ class Headrace:
             stdout, stderr = process.communicate(timeout=300)
         finally:
             process.kill()
-        done = subprocess.CompletedProcess(words, process.returncode, stdout if binary else stdout.decode(), stderr.decode())
+        done = subprocess.CompletedProcess(
+            words, process.returncode, stdout if binary else stdout.decode(), stderr.decode()
+        )
         assert status in (None, done.returncode), f"exit {done.returncode}: {done.stderr}"
         return done
 
@@ -109,7 +111,13 @@ class Cluster:
     def _start(self, name, *words):
         with open(self.folder / f"{name}.log", "wb") as log:
             command = [BINARY, *map(str, words), *self.flags]
-            options = {"cwd": self.folder, "env": self.variables, "stdout": subprocess.PIPE, "stderr": log, "text": True}
+            options = {
+                "cwd": self.folder,
+                "env": self.variables,
+                "stdout": subprocess.PIPE,
+                "stderr": log,
+                "text": True,
+            }
             self.processes.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, **options))
         return self.processes[-1]
 

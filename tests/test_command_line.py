@@ -17,7 +17,10 @@ ENDLESS = "SELECT max(sha2(CAST(id AS STRING), 512)) FROM range(100000000000)"
 
 def test_results_go_to_stdout_in_each_format(headrace):
     table = headrace.run("sql", "-e", ROW)
-    assert table.stdout.splitlines()[1::2] == ["|id |text |nothing|list |day       |", '|1  |a,"b"|NULL   |[1.5]|2024-02-29|']
+    assert table.stdout.splitlines()[1::2] == [
+        "|id |text |nothing|list |day       |",
+        '|1  |a,"b"|NULL   |[1.5]|2024-02-29|',
+    ]
     assert "printed 1 row" in table.stderr
     csv = headrace.run("sql", "-e", ROW, "--format", "csv").stdout
     assert csv == 'id,text,nothing,list,day\n1,"a,""b""",,[1.5],2024-02-29\n'

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, Result, internal_err, not_impl_err};
+use datafusion::common::{Result, internal_err, not_impl_err};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::physical_plan::ExecutionPlan;
@@ -44,13 +44,18 @@ impl PhysicalExtensionCodec for PlanCodec {
         buffer: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
+        let mut refusals = Vec::new();
         for (tag, codec) in (0..).zip(&self.nodes) {
+            buffer.clear();
             match codec.try_encode(Arc::clone(&node), buffer, converter) {
-                Err(DataFusionError::NotImplemented(_)) => buffer.clear(),
-                encoded => return encoded.map(|()| buffer.push(tag)),
+                Ok(()) => {
+                    buffer.push(tag);
+                    return Ok(());
+                }
+                Err(refusal) => refusals.push(refusal.message().into_owned()),
             }
         }
-        not_impl_err!("{} cannot be sent to an executor", node.name())
+        not_impl_err!("{} cannot be sent to an executor: {}", node.name(), refusals.join("; "))
     }
 
     fn try_decode(

@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use headrace_functions::time::zone::Zone;
 use headrace_plan::settings::{Setting, TIME_ZONE, ValueKind, names_a_store};
 use headrace_plan::statement::{SessionStatement, SqlFunction};
-use headrace_plan::{Command, DataType, Dialect, Error, Result, Settings, Statement};
+use headrace_plan::{Command, DataType, Dialect, Error, ErrorKind, Result, Settings, Statement};
 use headrace_resolver::{Constant, SessionScope, TempView};
 
 pub struct Session {
@@ -45,7 +45,8 @@ impl Session {
     }
 
     pub fn check_zone(&self) -> Result<()> {
-        self.settings.text(&TIME_ZONE).map_or(Ok(()), |zone| Zone::parse(zone.trim()).map(drop))
+        let zone = self.settings.text(&TIME_ZONE).map(|zone| Zone::parse(zone.trim())).transpose();
+        zone.map(drop).map_err(|error| Error { kind: ErrorKind::Invalid, ..error })
     }
 
     /// What `SET` shows for `name`.

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use ballista_core::JobId;
-use ballista_core::serde::protobuf::{JobStatus, job_status};
+use ballista_core::serde::protobuf::{FailedJob, JobStatus, job_status};
 use ballista_scheduler::state::execution_graph::ExecutionGraphBox;
 use ballista_scheduler::state::execution_stage::ExecutionStage;
 use datafusion::prelude::SessionContext;
@@ -104,8 +104,13 @@ impl Run {
 
     /// Where the last stage's rows lie, in the order of its partitions.
     pub async fn finish(&mut self, events: &Events) -> Result<Vec<Location>, RunFailure> {
-        let unknown = || RunFailure::Fatal(Error::internal("Ballista dropped a job that it had accepted"));
-        let graph = Arc::clone(self.state.graph(&self.cluster).ok_or_else(unknown)?);
+        let Some(graph) = self.state.graph(&self.cluster).cloned() else {
+            // Only a task that cannot be encoded ends a job this soon.
+            return Err(match self.updates.recv().await.and_then(|update| update.status) {
+                Some(job_status::Status::Failed(failed)) => failure_of(&failed),
+                _ => RunFailure::Lost("Ballista dropped it.".to_owned()),
+            });
+        };
         let mut busy_at = Instant::now();
         loop {
             tokio::select! {
@@ -122,9 +127,7 @@ impl Run {
             }
             match &graph.status().status {
                 Some(job_status::Status::Successful(_)) => return self.result(&graph),
-                Some(job_status::Status::Failed(failed)) => {
-                    return Err(RunFailure::Fatal(Error::failed(failed.error.trim_end())));
-                }
+                Some(job_status::Status::Failed(failed)) => return Err(failure_of(failed)),
                 _ => {}
             }
             if let Some(progress) = self.progress(&graph) {
@@ -177,6 +180,10 @@ impl Run {
         let done = graph.completed_stages();
         Some(Progress { stage: (done + 1).min(self.stage_count), stages: self.stage_count, reading })
     }
+}
+
+fn failure_of(job: &FailedJob) -> RunFailure {
+    RunFailure::Fatal(Error::failed(job.error.trim_end()))
 }
 
 fn has_work(stage: &ExecutionStage) -> bool {
