@@ -31,11 +31,13 @@ def ask(headrace, text):
     return answer(table.column_names, zip(*(column.to_pylist() for column in table.columns), strict=True))
 
 
-def tell_story(headrace):
+def tell_story(headrace, skip=()):
     lines = STORY.read_text(encoding="utf-8").splitlines()
     story = list(zip(lines[::2], (line.removeprefix(ANSWER) for line in lines[1::2]), strict=True))
+    story = [(text, spark) for text, spark in story if not text.startswith(skip)]
     answers = [(text, ask(headrace, text.replace("$DIR", str(headrace.cwd))), spark) for text, spark in story]
-    assert not "".join(f"\n{text}\n  ours  {ours}\n  Spark {spark}" for text, ours, spark in answers if ours != spark)
+    if wrong := [f"{text}\n  ours  {ours}\n  Spark {spark}" for text, ours, spark in answers if ours != spark]:
+        pytest.fail("\n".join(wrong))
 
 
 def test_commands_answer_as_spark_does(headrace):

@@ -60,7 +60,9 @@ def test_merge(headrace):
     assert rows(table(headrace)) == [(1, "x", 1), (3, "c", 2), (4, "old", 3), (5, None, 2)]
     upsert = "MERGE INTO t USING ({}) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
     assert "MULTIPLE_SOURCE_ROW" in headrace.error(upsert.format("SELECT 1 id, 'y' name, 1 day FROM range(2)"))
-    [(affected, _, _, inserted)] = headrace.rows(upsert.format("SELECT id, 'z' name, 1 day FROM range(200) WHERE rand() < 0.5"))
+    [(affected, _, _, inserted)] = headrace.rows(
+        upsert.format("SELECT id, 'z' name, 1 day FROM range(200) WHERE rand() < 0.5")
+    )
     after = rows(table(headrace))
     assert len(after) == len({row[0] for row in after}) == 4 + inserted
     assert sum(row[1] == "z" for row in after) == affected
@@ -83,7 +85,9 @@ def test_struct_fields_are_assigned_and_evolve_by_name(embedded):
 
 def test_partial_overwrites(headrace):
     run(headrace, CREATE + "INSERT OVERWRITE t PARTITION (day = 3) VALUES (5, 'e')")
-    assert "DELTA_REPLACE_WHERE_MISMATCH" in save(headrace, "SELECT 6 id, 1 day", "overwrite", 1, replaceWhere="day = 2")
+    assert "DELTA_REPLACE_WHERE_MISMATCH" in save(
+        headrace, "SELECT 6 id, 1 day", "overwrite", 1, replaceWhere="day = 2"
+    )
     save(headrace, "SELECT 6 id, 2 day", "overwrite", replaceWhere="day = 2")
     run(headrace, "INSERT INTO t REPLACE WHERE id < 2 VALUES (0, 'z', 7)")
     assert rows(table(headrace)) == [(0, "z", 7), (2, "b", 1), (5, "e", 3), (6, None, 2)]
@@ -111,11 +115,17 @@ def test_statistics_bound_the_values(embedded):
         (NULL, -1.5, NULL, NULL, double('NaN'), repeat('é', 99), struct(7 x)) v(i, d, day, at, f, s, nest) ORDER BY 1""",
     )
     log = (embedded.cwd / "spark-warehouse/t/_delta_log" / f"{0:020}.json").read_text().splitlines()
-    [stats] = [json.loads(action["add"]["stats"], parse_float=str) for action in map(json.loads, log) if "add" in action]
+    [stats] = [
+        json.loads(action["add"]["stats"], parse_float=str) for action in map(json.loads, log) if "add" in action
+    ]
     shared = {"i": 1, "day": "2024-01-02"}
     assert stats["minValues"] == shared | {"d": "-1.500", "at": "2024-01-02T03:04:05.678Z", "s": "a", "nest": {"x": 5}}
     assert stats["maxValues"].pop("s") > "é" * 99
-    assert stats["maxValues"] == shared | {"d": "1234567890123456789012.345", "at": "2024-01-02T03:04:05.679Z", "nest": {"x": 7}}
+    assert stats["maxValues"] == shared | {
+        "d": "1234567890123456789012.345",
+        "at": "2024-01-02T03:04:05.679Z",
+        "nest": {"x": 7},
+    }
     assert (stats["numRecords"], stats["nullCount"]["i"], stats["nullCount"]["nest"]) == (2, 1, {"x": 0})
 
 

@@ -40,7 +40,7 @@ def flow(headrace, ids, output, sql="SELECT * FROM __THIS__", source="in.parquet
 
 def read(folder, form="parquet"):
     if form == "delta":
-        return DeltaTable(folder).to_pyarrow_table()
+        return DeltaTable(folder).to_pyarrow_table(engine="datafusion")
     return ds.dataset(folder, format=form, partitioning="hive").to_table()
 
 
@@ -169,7 +169,9 @@ def test_mistakes_are_found_before_anything_is_written(embedded, sql, changes, m
 def test_an_append_must_match_the_folder(embedded):
     output = {"kind": "parquet", "value": "out", "mode": "append"}
     embedded.submit(flow(embedded, [1], output))
-    assert "partitioned by []" in embedded.submit(flow(embedded, [2], output | {"partition_by": ["day"]}), status=2).stderr
+    assert (
+        "partitioned by []" in embedded.submit(flow(embedded, [2], output | {"partition_by": ["day"]}), status=2).stderr
+    )
     assert "holds parquet" in embedded.submit(flow(embedded, [2], output | {"kind": "csv"}), status=2).stderr
 
 
@@ -218,12 +220,17 @@ def test_feature_group_versions(headrace):
         sql = f"SELECT id, DATE'2024-01-01' + CAST(id AS INT) AS ts, {amount} AS amount FROM __THIS__"
         document = flow(headrace, values, {"kind": "feature_group", "value": group, "mode": mode}, sql)
         table = pq.read_table(headrace.cwd / "in.parquet")
-        pq.write_table(table.append_column("date_id", pa.array(["20240103"] * len(table), pa.string())), headrace.cwd / "in.parquet")
+        pq.write_table(
+            table.append_column("date_id", pa.array(["20240103"] * len(table), pa.string())),
+            headrace.cwd / "in.parquet",
+        )
         headrace.submit(document, *words)
 
     def amounts(version=None):
         source = {"kind": "feature_group", "value": group | {"version": version}}
-        headrace.submit({"name": "r", "input": source, "output": {"kind": "parquet", "value": "r", "mode": "overwrite"}})
+        headrace.submit(
+            {"name": "r", "input": source, "output": {"kind": "parquet", "value": "r", "mode": "overwrite"}}
+        )
         return sorted((row["id"], row["amount"]) for row in read(headrace.cwd / "r").to_pylist())
 
     # Seeknal stores one file.

@@ -3,7 +3,6 @@
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, QueryBuilder
-from pyspark.sql import SparkSession
 
 FLAT = {
     "flag": ("true", "false"),
@@ -25,7 +24,10 @@ NESTED = {
     "bytes": ("X'00FF'", "X''"),
     "list": ("array(1, NULL)", "array()"),
     "lookup": ("map('a', array('x'), 'b', NULL)", "map()"),
-    "record": ("named_struct('a', 1.5, 'b', array(named_struct('c', DATE'2024-01-01')))", "named_struct('a', NULL, 'b', NULL)"),
+    "record": (
+        "named_struct('a', 1.5, 'b', array(named_struct('c', DATE'2024-01-01')))",
+        "named_struct('a', NULL, 'b', NULL)",
+    ),
 }
 FINE = {"micros": ("TIMESTAMP'1960-01-01 00:00:00.000001'", "TIMESTAMP'2024-01-01 00:00:00.123456'")}
 INTERVALS = {
@@ -46,24 +48,12 @@ PARTITIONED = r"""SELECT id, k, nullif(k, '') AS same, DATE'2024-01-31' AS day, 
 PARTITION_BY = "PARTITIONED BY (k, day, at, amount, flag)"
 
 
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    conf = {
-        "spark.ui.enabled": "false",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.extraJavaOptions": "-Duser.timezone=UTC -XX:TieredStopAtLevel=1",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark")),
-    }
-    session = SparkSession.builder.master("local[1]").config(map=conf).getOrCreate()
-    yield session
-    session.stop()
-
-
 def query(columns):
     """Enough rows for runs, dictionaries and NULLs between values."""
-    cases = (f"CASE WHEN id % 7 < 4 THEN {a} WHEN id % 7 = 4 THEN {b} END AS {name}" for name, (a, b) in columns.items())
-    return f"SELECT id, {', '.join(cases)} FROM range(9000)"
+    cases = (
+        f"CASE WHEN id % 7 < 4 THEN {a} WHEN id % 7 = 4 THEN {b} END AS {name}" for name, (a, b) in columns.items()
+    )
+    return f"SELECT id, {', '.join(cases)} FROM range(5000)"
 
 
 def as_text(frame):
@@ -84,7 +74,7 @@ def test_spark_reads_every_type(embedded, spark, form, options):
     found = reader.load(str(embedded.cwd / "spark-warehouse/t"))
     assert found.dtypes == expected.dtypes
     assert as_text(found) == as_text(expected)
-    assert found.where("single > 2 AND text = 'b'").count() == 1286
+    assert found.where("single > 2 AND text = 'b'").count() == 714
     as_strings = ", ".join(f"string({name})" for name in expected.columns)
     assert sorted(embedded.rows(f"SELECT {as_strings} FROM t"), key=repr) == as_text(expected)
 
@@ -110,7 +100,7 @@ def test_delta_rs_reads_every_type(embedded):
     embedded.run("sql", "-e", f"CREATE TABLE t USING delta AS {text}")
     folder = embedded.cwd / "spark-warehouse/t"
     assert repr(from_delta(folder)) == repr(embedded.sql(f"{text} ORDER BY id").to_pylist())
-    assert len(from_delta(folder, "micros > '2024-01-01T00:00:00.123Z' AND d38 > 0 AND twice > 0")) == 1286
+    assert len(from_delta(folder, "micros > '2024-01-01T00:00:00.123Z' AND d38 > 0 AND twice > 0")) == 714
 
 
 def test_delta_rs_reads_odd_partition_values(embedded):

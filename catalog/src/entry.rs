@@ -40,7 +40,7 @@ pub(crate) struct Entry {
     pub definition: Definition,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
     pub content: Content,
     /// Partition columns come last. Empty where the files or a Delta log are to be asked.
@@ -49,9 +49,15 @@ pub(crate) struct Definition {
     pub partition_columns: Vec<String>,
     pub comment: Option<String>,
     pub properties: BTreeMap<String, String>,
+    /// A metastore's table whose partitions are its folders, as early versions of Spark made them.
+    #[serde(skip)]
+    pub unlisted_partitions: bool,
+    /// A metastore's table whose rows are hashed into its files.
+    #[serde(skip)]
+    pub bucketed: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub(crate) enum Content {
     /// `hive` tables are those made with `STORED AS`, which follow Hive's rule for overwrites.
@@ -63,7 +69,7 @@ pub(crate) enum Content {
     View(ViewText),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ViewText {
     pub text: String,
     pub dialect: Dialect,
@@ -106,7 +112,15 @@ pub(crate) fn check_new_name(name: &str) -> Result<()> {
 
 impl Definition {
     pub fn of(content: Content) -> Self {
-        Self { content, fields: Vec::new(), partition_columns: Vec::new(), comment: None, properties: BTreeMap::new() }
+        Self {
+            content,
+            fields: Vec::new(),
+            partition_columns: Vec::new(),
+            comment: None,
+            properties: BTreeMap::new(),
+            unlisted_partitions: false,
+            bucketed: false,
+        }
     }
 
     pub fn partition_fields(&self) -> &[Field] {

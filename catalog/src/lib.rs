@@ -14,6 +14,7 @@
 mod commands;
 mod entry;
 mod feature_group;
+mod metastore;
 mod registry;
 mod runner;
 mod session;

@@ -44,6 +44,11 @@ pub(crate) trait Registry: Send + Sync {
 
     async fn drop_table(&self, entry: &Entry) -> Result<()>;
 
+    /// Called after a write to the table and these partitions of it, so that no planner trusts old counts.
+    async fn forget_statistics(&self, _entry: &Entry, _partitions: &[Partition]) -> Result<()> {
+        Ok(())
+    }
+
     /// If the definition lives among the table's files, the file that holds it. Committing that with
     /// the data takes the place of creating or altering the table.
     fn document(&self, _entry: &Entry) -> Result<Option<(String, Vec<u8>)>> {

@@ -7,8 +7,9 @@ use async_trait::async_trait;
 use datafusion::physical_plan::ExecutionPlan;
 use headrace_delta::DeltaTable;
 use headrace_functions::Semantics;
+use headrace_metastore::Metastore;
 use headrace_plan::relation::{Options, Source, TableName};
-use headrace_plan::settings::WAREHOUSE_DIR;
+use headrace_plan::settings::{METASTORE_URIS, WAREHOUSE_DIR};
 use headrace_plan::{Command, Error, Expr, Field, Relation, Result};
 use headrace_resolver::{Catalog, Table, View};
 use headrace_storage::write::settled;
@@ -19,6 +20,7 @@ use itertools::Itertools;
 
 use crate::commands::Run;
 use crate::entry::{CATALOG, Content, Database, Definition, Entry, Name, ViewText};
+use crate::metastore::HiveRegistry;
 use crate::registry::Registry;
 use crate::runner::{Outcome, QueryRunner};
 use crate::warehouse::Warehouse;
@@ -78,7 +80,11 @@ impl SessionCatalog {
 
     pub(crate) fn registry(&self) -> Result<Box<dyn Registry>> {
         let (stores, settings) = (Arc::clone(&self.stores), Arc::clone(&self.semantics.settings));
-        Ok(Box::new(Warehouse { stores, settings, root: self.warehouse_root()? }))
+        let root = self.warehouse_root()?;
+        Ok(match settings.text(&METASTORE_URIS).filter(|uris| !uris.trim().is_empty()) {
+            Some(uris) => Box::new(HiveRegistry { metastore: Metastore::new(uris)?, stores, warehouse: root }),
+            None => Box::new(Warehouse { stores, settings, root }),
+        })
     }
 
     pub(crate) fn qualify(&self, name: &TableName) -> Result<Name> {

@@ -132,10 +132,12 @@ impl Warehouse {
         if let Some(document) = self.read::<TableDocument>(folder, TABLE_DOCUMENT).await? {
             return Ok(Some(entry(document.definition, document.location, true)));
         }
+        // In this order, as a new Delta table's files show only once it has a log.
+        let first = first_file(&self.stores, folder).await?;
         if has_log(&self.stores, folder).await? {
             return Ok(Some(entry(Definition::of(Content::Delta), None, true)));
         }
-        let Some(file) = first_file(&self.stores, folder).await? else { return Ok(None) };
+        let Some(file) = first else { return Ok(None) };
         let extensions: Vec<&str> = file.name().split('.').skip(1).collect();
         let format =
             [Format::Orc, Format::Csv, Format::Json].into_iter().find(|format| extensions.contains(&format.name()));

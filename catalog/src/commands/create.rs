@@ -128,7 +128,7 @@ impl Run<'_> {
         entry.definition.fields =
             partitions_last(std::mem::take(&mut entry.definition.fields), &entry.definition.partition_columns);
         match rows {
-            Some(rows) => self.write_new_table(&entry, None, &rows, &Options::default()).await,
+            Some(rows) => self.write_whole(&entry, None, &rows, &Options::default()).await,
             None => self.declare_table(entry).await,
         }
     }

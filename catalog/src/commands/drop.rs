@@ -72,10 +72,11 @@ impl Run<'_> {
         if entry.external {
             return Err(Error::invalid(format!("{} is an external table, which cannot be truncated.", entry.name)));
         }
-        let entry = self.declared(entry).await?;
+        let (registry, entry) = (self.catalog.registry()?, self.declared(entry).await?);
         let selection = self.select(spec, entry.definition.partition_fields())?;
         if entry.definition.partition_columns.is_empty() {
-            return self.clear(&entry, None).await.map(|()| Outcome::Done);
+            self.clear(&entry, None).await?;
+            return registry.forget_statistics(&entry, &[]).await.map(|()| Outcome::Done);
         }
         let known = self.known_partitions(&entry).await?.into_iter();
         let partitions: Vec<Partition> =
@@ -83,12 +84,12 @@ impl Run<'_> {
         if partitions.is_empty() && selection.whole(entry.definition.partition_columns.len()).is_some() {
             return Err(partitions_not_found(&entry, spec));
         }
-        let registry = self.catalog.registry()?;
         if !registry.registers_partitions(&entry) {
             // They outlive their files.
             registry.add_partitions(&entry, &partitions).await?;
         }
-        self.clear(&entry, Some(&partitions)).await.map(|()| Outcome::Done)
+        self.clear(&entry, Some(&partitions)).await?;
+        registry.forget_statistics(&entry, &partitions).await.map(|()| Outcome::Done)
     }
 
     /// Records the columns of a table that only its files describe, before they are changed or deleted.

@@ -8,7 +8,7 @@ use headrace_functions::errors::OrError;
 use headrace_plan::relation::Options;
 use headrace_plan::{Error, Result};
 use headrace_resolver::Resolved;
-use headrace_storage::write::{Commit, Existing, FolderWrite, Ownership, WrittenFile, first_file, write_placeholder};
+use headrace_storage::write::{Commit, Existing, FolderWrite, Ownership, WrittenFile, write_placeholder};
 use headrace_storage::{FileFormat, Location, Partition, PartitionValues};
 use itertools::Itertools;
 
@@ -76,7 +76,11 @@ impl Run<'_> {
         }
     }
 
-    fn table_format(entry: &Entry, options: &Options) -> Result<FileFormat> {
+    pub(super) fn table_format(entry: &Entry, options: &Options) -> Result<FileFormat> {
+        if entry.definition.bucketed {
+            let message = format!("{} is a bucketed table, which Headrace reads but cannot write.", entry.name);
+            return Err(Error::unsupported(message));
+        }
         let stored = entry.file_format("Writing files")?;
         let codecs = ["parquet.compression", "orc.compress"].into_iter();
         let codecs = codecs.filter_map(|name| Some((name, entry.definition.properties.get(name)?.as_str())));
@@ -86,62 +90,9 @@ impl Run<'_> {
         })
     }
 
-    /// Writes all of a table, and gives it the definition in `entry`. `old` is the table that it replaces.
-    pub(super) async fn write_new_table(
-        &self,
-        entry: &Entry,
-        old: Option<&Entry>,
-        rows: &Resolved,
-        options: &Options,
-    ) -> Result<Outcome> {
-        let registry = self.catalog.registry()?;
-        let partition_columns = &entry.definition.partition_columns;
-        let planned =
-            self.plan_write(rows, Storage::plain(Self::table_format(entry, options)?, partition_columns)).await?;
-        if self.is_dry {
-            return Ok(self.explain_write(&planned, &entry.location));
-        }
-        let existing = match old.and_then(Entry::ownership) {
-            Some(ownership) => Existing::Replace(ownership),
-            None => {
-                self.check_vacant(entry).await?;
-                Existing::Refuse(entry.name.already_exists())
-            }
-        };
-        let document = registry.document(entry)?;
-        let is_one_commit = document.is_some();
-        let mut written = Vec::new();
-        let write = self.begin(&entry.location, &existing).await?;
-        let prepared = self.stage(&write, &planned, partition_columns.is_empty()).await.map(|files| {
-            written = written_partitions(&files);
-            Commit { documents: document.into_iter().collect(), ..Commit::new(files, existing) }
-        });
-        let outcome = self.conclude(write, prepared, &entry.name).await?;
-        if !is_one_commit {
-            if let Some(old) = old {
-                registry.drop_table(old).await?;
-            }
-            registry.create_table(entry).await?;
-            let partitions: Vec<Partition> = written.into_iter().map(|values| entry.partition(values)).try_collect()?;
-            self.register(entry, &partitions).await?;
-        }
-        Ok(outcome)
-    }
-
-    /// Refuses to make a table in a folder that has files.
-    pub(super) async fn check_vacant(&self, entry: &Entry) -> Result<()> {
-        let Some(file) = first_file(&self.catalog.stores, &entry.location).await? else { return Ok(()) };
-        let message = format!(
-            "The table {} cannot be made in `{}`, which already holds `{}`.",
-            entry.name,
-            entry.location,
-            file.name()
-        );
-        Err(Error::analysis("LOCATION_ALREADY_EXISTS", message))
-    }
-
-    async fn register(&self, entry: &Entry, partitions: &[Partition]) -> Result<()> {
-        if partitions.is_empty() { Ok(()) } else { self.catalog.registry()?.add_partitions(entry, partitions).await }
+    pub(super) async fn register(&self, entry: &Entry, partitions: Vec<PartitionValues>) -> Result<()> {
+        let partitions: Vec<Partition> = partitions.into_iter().map(|values| entry.partition(values)).try_collect()?;
+        if partitions.is_empty() { Ok(()) } else { self.catalog.registry()?.add_partitions(entry, &partitions).await }
     }
 
     /// Adds rows to an existing table, in place of those that `replaces` names.
@@ -167,9 +118,13 @@ impl Run<'_> {
             Replaces::Selected(selection) => selection.0.is_empty(),
             Replaces::WrittenPartitions => columns.is_empty(),
         };
+        let is_remote = entry.location.local_path().is_none();
+        if is_whole && is_remote && columns.is_empty() && !entry.external && registry.document(entry)?.is_none() {
+            return self.switch(entry, rows, options).await;
+        }
         let staging =
             self.begin(&entry.location, &if is_whole { Existing::Replace(ownership) } else { Existing::Keep }).await?;
-        let mut emptied = Vec::new();
+        let (mut changed, mut emptied) = (Vec::new(), Vec::new());
         let prepared = async {
             let files = self.stage(&staging, &planned, is_whole && (columns.is_empty() || !entry.declared)).await?;
             let written: HashSet<PartitionValues> =
@@ -196,14 +151,19 @@ impl Run<'_> {
                 }
                 if is_replaced(values) {
                     folders.extend(inside.map(str::to_owned));
-                    emptied.extend((!written.contains(values)).then(|| partition.clone()));
+                }
+                if written.contains(values) {
+                    changed.push(partition.clone());
+                } else if is_replaced(values) {
+                    emptied.push(partition.clone());
                 }
             }
             // A partition without files adds no rows, so registering first keeps the commit the only change.
-            if registry.registers_partitions(entry) || (files.is_empty() && entry.declared) {
-                let new = written.iter().filter(|values| !known.contains_key(*values));
-                self.register(entry, &new.map(|values| entry.partition(values.clone())).collect::<Result<Vec<_>>>()?)
+            if registry.registers_partitions(entry) {
+                self.register(entry, written.iter().filter(|values| !known.contains_key(*values)).cloned().collect())
                     .await?;
+            } else if files.is_empty() && entry.declared {
+                self.register(entry, Vec::from_iter(only)).await?;
             }
             let existing = if is_whole {
                 Existing::Replace(ownership)
@@ -217,7 +177,7 @@ impl Run<'_> {
         if !emptied.is_empty() {
             registry.drop_partitions(entry, &emptied).await?;
         }
-        Ok(outcome)
+        registry.forget_statistics(entry, &changed).await.map(|()| outcome)
     }
 
     /// Writes one partition that has a place or a format of its own.
@@ -242,7 +202,8 @@ impl Run<'_> {
         }
         let write = self.begin(&partition.location, &existing).await?;
         let prepared = self.stage(&write, &planned, false).await.map(|files| Commit::new(files, existing));
-        self.conclude(write, prepared, &entry.name).await
+        let outcome = self.conclude(write, prepared, &entry.name).await?;
+        self.catalog.registry()?.forget_statistics(entry, std::slice::from_ref(partition)).await.map(|()| outcome)
     }
 
     /// Deletes the files of some partitions, or of the whole table: in one commit, but for those kept elsewhere.
@@ -269,7 +230,7 @@ impl Run<'_> {
     }
 }
 
-fn written_partitions(files: &[WrittenFile]) -> Vec<PartitionValues> {
+pub(super) fn written_partitions(files: &[WrittenFile]) -> Vec<PartitionValues> {
     files.iter().map(|file| &file.partition_values).filter(|values| !values.is_empty()).unique().cloned().collect()
 }
 

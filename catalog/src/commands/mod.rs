@@ -12,6 +12,7 @@ mod partitions;
 mod planned;
 mod save;
 mod show;
+mod whole;
 
 use std::sync::Arc;
 

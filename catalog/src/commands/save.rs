@@ -242,7 +242,7 @@ impl Run<'_> {
         refuse_delta_options(&save.options)?;
         entry.definition.fields = partitions_last(declared(&save.rows.fields), &save.partition_by);
         entry.definition.partition_columns = save.partition_by;
-        self.write_new_table(&entry, old, &save.rows, &save.options).await
+        self.write_whole(&entry, old, &save.rows, &save.options).await
     }
 
     async fn save_into(&self, mut entry: Entry, replaces: Replaces, save: Save) -> Result<Outcome> {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use headrace_delta::DeltaTable;
-use headrace_delta::write::{Change, Definition, Reads};
+use headrace_delta::write::{Change, Definition, Reads, has_log};
 use headrace_functions::types::{sql_name, value_type};
 use headrace_plan::command::SaveMode;
 use headrace_plan::relation::Options;
@@ -98,12 +98,16 @@ impl Run<'_> {
             None if is_dynamic => Removal::Partitions(Replaces::WrittenPartitions),
             None => Removal::Partitions(Replaces::EVERYTHING),
         };
+        // Another writer may have made the table just now, which only the modes `error` and `ignore` mind.
+        let vacancy = if exists { Ok(()) } else { self.check_vacant(entry).await };
+        let is_exclusive = matches!(mode, SaveMode::Error | SaveMode::Ignore);
+        let exists = exists || (!is_exclusive && has_log(&self.catalog.stores, &entry.location).await?);
         let base =
             if exists { Some(self.catalog.open_delta(&entry.location, &Options::default()).await?) } else { None };
         let mut definition = match &base {
             Some(base) => Definition::of(base)?,
             None => {
-                self.check_vacant(entry).await?;
+                vacancy?;
                 Definition::new(&fields, &partition_by)?
             }
         };
@@ -123,12 +127,7 @@ impl Run<'_> {
         }
         let rows = self.fit_by_name(&rows, &definition.fields()?).await?;
         let write = DeltaWrite::new(&entry.location, base.as_ref(), definition, Some(rows), removal, target);
-        self.write_delta(DeltaWrite {
-            options,
-            is_exclusive: matches!(mode, SaveMode::Error | SaveMode::Ignore),
-            ..write
-        })
-        .await
+        self.write_delta(DeltaWrite { options, is_exclusive, ..write }).await
     }
 
     /// Unlike `INSERT`, a write of a result converts no value but to a wider type of its kind.
