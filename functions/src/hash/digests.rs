@@ -1,12 +1,14 @@
-//! `md5`, `sha1`, `sha2` and `crc32`.
+//! `md5`, `sha1`, `sha2`, `crc32` and `hmac`.
 
 use arrow::array::ArrayRef;
-use headrace_plan::{DataType, Result};
+use headrace_plan::{DataType, Error, Result};
 use md5::Md5;
 use sha1::Sha1;
+use sha2::digest::common::BlockSizeUser;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use crate::text::encodings::{LOWER_HEX, write_hex};
+use crate::text::prepared::Prepared;
 use crate::text::views::Bytes;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
@@ -19,8 +21,15 @@ pub(super) static FAMILY: Family = Family {
             digest(call, &SHA2, DataType::String)
         }),
         Function::scalar("crc32", 1, 1, |call| digest(call, &CRC32, DataType::Long)),
+        Function::scalar("hmac", 2, 3, |mut call| {
+            call.default_arg(2, Typed::string("SHA-256"));
+            Bytes::cast(&mut call, 1)?;
+            call.cast_arg(2, &DataType::String)?;
+            digest(call, &HMAC, DataType::Binary)
+        })
+        .showing_defaults(&["SHA-256"]),
     ],
-    kernels: &[&MD5, &SHA1, &SHA2, &CRC32],
+    kernels: &[&MD5, &SHA1, &SHA2, &CRC32, &HMAC],
 };
 
 fn digest(mut call: Call, kernel: &'static Kernel, result: DataType) -> Result<Typed> {
@@ -63,3 +72,48 @@ static CRC32: Kernel = Kernel::new("crc32", |args| {
     })
 })
 .strict();
+
+static HMAC: Kernel = Kernel::new("hmac", |args| {
+    let (keys, messages) = (Bytes::new(args, 0)?, Bytes::new(args, 1)?);
+    let mut algorithms = Prepared::new(args, 2, |name| {
+        Ok(match name.to_uppercase().replacen("SHA-", "SHA", 1).as_str() {
+            "MD5" => hmac::<Md5>,
+            "SHA1" => hmac::<Sha1>,
+            "SHA224" => hmac::<Sha224>,
+            "SHA256" => hmac::<Sha256>,
+            "SHA384" => hmac::<Sha384>,
+            "SHA512" => hmac::<Sha512>,
+            _ => return Err(invalid("The algorithm of `hmac` is MD5, SHA-1, SHA-224, SHA-256, SHA-384 or SHA-512.")),
+        })
+    })?;
+    args.write_bytes(|row, out| {
+        if keys.value(row).is_empty() {
+            return Err(invalid("The key of `hmac` must not be empty."));
+        }
+        algorithms.get(row)?(keys.value(row), messages.value(row), out);
+        Ok(true)
+    })
+})
+.strict();
+
+pub(super) fn invalid(message: &str) -> Error {
+    Error::runtime("INVALID_PARAMETER_VALUE", message)
+}
+
+/// RFC 2104, with the empty `out` holding the key meanwhile.
+fn hmac<D: Digest + BlockSizeUser>(key: &[u8], message: &[u8], out: &mut Vec<u8>) {
+    if key.len() > D::block_size() {
+        out.extend(D::digest(key))
+    } else {
+        out.extend(key)
+    }
+    out.resize(D::block_size(), 0);
+    let mut keyed = |pad: u8| {
+        out.iter_mut().for_each(|byte| *byte ^= pad);
+        D::new_with_prefix(&*out)
+    };
+    let inner = keyed(0x36).chain_update(message).finalize();
+    let outer = keyed(0x36 ^ 0x5c).chain_update(inner).finalize();
+    out.clear();
+    out.extend(outer);
+}

@@ -1,5 +1,6 @@
-//! Hashes of values, and digests of bytes.
+//! Hashes of values, digests of bytes, and encryption.
 
+mod aes;
 mod digests;
 mod values;
 
@@ -7,4 +8,4 @@ pub(crate) use values::murmur3_bytes;
 
 use crate::Family;
 
-pub static FAMILIES: &[&Family] = &[&digests::FAMILY, &values::FAMILY];
+pub static FAMILIES: &[&Family] = &[&aes::FAMILY, &digests::FAMILY, &values::FAMILY];

@@ -13,6 +13,7 @@ use headrace_plan::{DataType, Error, Result, StructField};
 
 use super::options::JsonOptions;
 use super::tape::{ABSENT, Kind, Position, Tape, is_non_numeric_number};
+use super::variant::{cast_leaves, is_variant, variants};
 use crate::cast::parse::{parse_day_time, parse_decimal, parse_year_month};
 use crate::errors::OrError;
 use crate::kernel::Output;
@@ -34,13 +35,34 @@ pub(super) struct Converted {
     pub fits: Vec<Fit>,
 }
 
+/// How a value that is not nested gets its type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leaves {
+    /// It must be written as JSON writes that type.
+    Read,
+    /// It is cast, as a variant is.
+    Cast,
+    /// A failed cast is NULL, and fits.
+    TryCast,
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Converter<'a> {
+    pub leaves: Leaves,
     pub tape: &'a Tape,
     pub options: &'a JsonOptions,
 }
 
 impl Converter<'_> {
     pub fn column(&self, data_type: &DataType, values: &[Position]) -> Result<Converted> {
+        if is_variant(data_type) {
+            return Ok(Converted { array: variants(self.tape, values)?, fits: vec![Fit::Whole; values.len()] });
+        }
+        if self.leaves != Leaves::Read && !data_type.is_nested() {
+            let array = cast_leaves(self, data_type, values)?;
+            let fits = values.iter().enumerate().map(|(row, at)| self.fit(*at, array.is_valid(row))).collect();
+            return Ok(Converted { array, fits });
+        }
         let times = &self.options.times;
         times.check(data_type)?;
         match data_type {
@@ -125,7 +147,11 @@ impl Converter<'_> {
 
     #[inline]
     fn fit(&self, at: Position, is_converted: bool) -> Fit {
-        if is_converted || self.tape.kind(at) == Kind::Null { Fit::Whole } else { Fit::None }
+        if is_converted || self.leaves == Leaves::TryCast || self.tape.kind(at) == Kind::Null {
+            Fit::Whole
+        } else {
+            Fit::None
+        }
     }
 
     fn floating<T: FromStr>(&self, kind: Kind, text: &str) -> Option<T> {

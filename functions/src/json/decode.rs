@@ -8,7 +8,7 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::filter_record_batch;
 use headrace_plan::{DataType, Error, Field, Result, StructField};
 
-use super::columns::{Converted, Converter, Fit};
+use super::columns::{Converted, Converter, Fit, Leaves};
 use super::options::{JsonOptions, ParseMode};
 use super::tape::{ABSENT, Document, Kind, Position, Tape};
 use crate::errors::OrError;
@@ -109,8 +109,8 @@ impl Decoder {
         if self.overflowed {
             return Err(too_large());
         }
-        let Converted { array, fits } =
-            Converter { tape: &self.tape, options: &self.options }.structs(&self.fields, &self.rows)?;
+        let Converted { array, fits } = Converter { tape: &self.tape, options: &self.options, leaves: Leaves::Read }
+            .structs(&self.fields, &self.rows)?;
         let mut corrupt: Vec<Option<&str>> = vec![None; self.rows.len()];
         for record in &self.records {
             if record.is_malformed || fits[record.rows.clone()].iter().any(|fit| *fit != Fit::Whole) {
@@ -165,7 +165,7 @@ fn decode_collections(texts: Vec<Option<&str>>, data_type: &DataType, options: &
         roots.push(root);
         is_malformed.push(document != Document::Blank && tape.kind(root) == Kind::Null);
     }
-    let converter = Converter { tape: &tape, options };
+    let converter = Converter { tape: &tape, options, leaves: Leaves::Read };
     let Converted { array, fits } = match data_type {
         // A lone object passes for an array of one struct.
         DataType::Array(element) if matches!(**element, DataType::Struct(_)) => {

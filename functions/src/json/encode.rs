@@ -9,10 +9,12 @@ use arrow::datatypes::{
 };
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use headrace_plan::{DataType, Field, Result, StructField};
+use headrace_plan::{DataType, Error, Field, Result, StructField};
+use itertools::Itertools;
 
 use super::options::JsonOptions;
-use super::tape::{write_number, write_string, write_unit};
+use super::tape::{escape_from, write_number, write_string};
+use super::variant;
 use crate::cast::format::{write_double, write_float, write_integer, write_java_decimal};
 use crate::cast::{CastMode, cast_array};
 use crate::time::formats::TimeWriter;
@@ -65,13 +67,7 @@ pub(super) fn value_writer<'a>(
     Ok(Box::new(move |row, out| {
         let start = out.len();
         write(row, out);
-        for c in out.split_off(start).chars() {
-            if c.is_ascii() {
-                out.push(c)
-            } else {
-                c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| write_unit(*unit, out))
-            }
-        }
+        escape_from(start, '\u{80}', out);
     }))
 }
 
@@ -142,12 +138,26 @@ impl<'a> Builder<'a> {
                 let write_key = self.keys(maps.keys(), key)?;
                 let write_value = self.nullable(maps.values(), value, depth + 1)?;
                 Box::new(move |row, out| {
-                    layout.write(span(maps.offsets(), row), out, |entry, out| {
+                    let write = |entry, out: &mut String| {
                         write_key(entry, out);
                         out.push_str(layout.colon);
                         write_value(entry, out);
+                    };
+                    if !self.options.sorts_keys {
+                        return layout.write(span(maps.offsets(), row), out, write);
+                    }
+                    let sorted = span(maps.offsets(), row).sorted_by_cached_key(|entry| {
+                        let mut quoted = String::new();
+                        write_key(*entry, &mut quoted);
+                        quoted.pop();
+                        quoted
                     });
+                    layout.write(sorted, out, write);
                 })
+            }
+            DataType::Struct(_) if variant::is_variant(data_type) => {
+                let (tape, roots) = variant::load(array)?;
+                Box::new(move |row, out| variant::write(&tape, roots[row], out))
             }
             DataType::Struct(fields) => self.structs(array.as_struct(), fields, depth)?,
         })
@@ -156,7 +166,8 @@ impl<'a> Builder<'a> {
     fn structs(self, structs: &'a StructArray, fields: &[StructField], depth: usize) -> Result<Writer<'a>> {
         let layout = Layout::new(self.options, depth);
         let mut members = Vec::new();
-        for (field, column) in fields.iter().zip(structs.columns()) {
+        let columns = fields.iter().zip(structs.columns());
+        for (field, column) in columns.sorted_by_key(|(field, _)| self.options.sorts_keys.then_some(&field.name)) {
             let mut label = String::new();
             write_string(&field.name, &mut label);
             let omitted = column.logical_nulls().filter(|_| self.options.omits_null_fields);
@@ -178,6 +189,9 @@ impl<'a> Builder<'a> {
             DataType::Date => primitive::<Date32Type>(keys, |days, out| quote(out, |out| write_integer(out, days))),
             DataType::Timestamp | DataType::TimestampNtz => {
                 primitive::<TimestampMicrosecondType>(keys, |micros, out| quote(out, |out| write_integer(out, micros)))
+            }
+            nested if nested.is_nested() => {
+                return Err(Error::unsupported(format!("A key in JSON cannot be a {nested}.")));
             }
             _ => self.as_strings(keys, key_type)?,
         })

@@ -14,6 +14,7 @@ use super::path;
 use super::tape::{Kind, Syntax, Tape};
 use crate::errors::{OrError, mismatch};
 use crate::kernel::{Setup, body};
+use crate::text::expect_strings;
 use crate::text::prepared::Prepared;
 use crate::time::zone::Zone;
 use crate::types::{contains, sql_name, struct_fields};
@@ -23,12 +24,9 @@ const STRING: DataType = DataType::String;
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
-        Function::simple("get_json_object", &[STRING, STRING], &STRING, &GET_OBJECT),
-        Function::simple("json_array_length", &[STRING], &DataType::Int, &ARRAY_LENGTH),
-        Function::scalar("json_object_keys", 1, 1, |mut call| {
-            call.cast_args(&[STRING])?;
-            call.run(&OBJECT_KEYS, DataType::array(STRING))
-        }),
+        Function::scalar("get_json_object", 2, 2, |call| on_strings(call, &GET_OBJECT, STRING)),
+        Function::scalar("json_array_length", 1, 1, |call| on_strings(call, &ARRAY_LENGTH, DataType::Int)),
+        Function::scalar("json_object_keys", 1, 1, |call| on_strings(call, &OBJECT_KEYS, DataType::array(STRING))),
         Function::generator("json_tuple", 2, MANY, false, json_tuple),
         Function::scalar("from_json", 2, 3, from_json).named(first_argument_only),
         Function::scalar("to_json", 1, 2, to_json).named(first_argument_only),
@@ -39,6 +37,11 @@ pub(super) static FAMILY: Family = Family {
 
 pub(crate) fn first_argument_only(naming: &Naming) -> String {
     format!("{}({})", naming.name, naming.arg(0))
+}
+
+fn on_strings(mut call: Call, kernel: &'static Kernel, result: DataType) -> Result<Typed> {
+    expect_strings(&mut call)?;
+    call.run(kernel, result)
 }
 
 /// The functions without options take what Hive took.
@@ -75,11 +78,10 @@ static OBJECT_KEYS: Kernel = Kernel::new("json_object_keys", |args| {
     Ok(Arc::new(lists.finish()))
 });
 
-fn json_tuple(mut call: Call) -> Result<Typed> {
+fn json_tuple(call: Call) -> Result<Typed> {
     if call.args.iter().any(|arg| arg.data_type != STRING) {
         return Err(mismatch("NON_STRING_TYPE", "All the arguments of `json_tuple` must be strings."));
     }
-    call.cast_args(&[STRING])?;
     let (semantics, row_type) = (call.semantics, DataType::Struct(tuple_fields(call.args.len() - 1)));
     semantics.call("array", vec![call.run(&TUPLE, row_type)?])
 }
@@ -118,9 +120,6 @@ pub(crate) fn take_options(call: &mut Call, index: usize) -> Result<Options> {
     };
     let array = map.constant()?.ok_or_else(invalid)?.to_array().or_error()?;
     let entries = array.as_map_opt().ok_or_else(invalid)?.value(0);
-    if entries.columns().iter().all(|column| column.is_empty()) {
-        return Ok(Options::default());
-    }
     let (names, values) =
         entries.column(0).as_string_view_opt().zip(entries.column(1).as_string_view_opt()).ok_or_else(invalid)?;
     Ok(names.iter().zip(values).filter_map(|(name, value)| name.zip(value)).collect())
@@ -163,7 +162,7 @@ fn from_json(mut call: Call) -> Result<Typed> {
     if let DataType::Struct(fields) = &data_type {
         Decoder::of_struct(fields.clone(), &options)?;
     }
-    call.cast_args(&[STRING])?;
+    expect_strings(&mut call)?;
     call.run_with(&FROM_JSON, &given, data_type)
 }
 
@@ -174,7 +173,12 @@ pub(crate) fn parse_schema_or_type(text: &str) -> Result<DataType> {
         Ok(fields) if !text.trim_start().to_lowercase().starts_with("struct<") => {
             Ok(DataType::Struct(fields.into_iter().map(field).collect()))
         }
-        _ => headrace_sql::parse_data_type(text, headrace_plan::Dialect::Spark),
+        _ => headrace_sql::parse_data_type(text, headrace_plan::Dialect::Spark).map_err(|_| {
+            Error::analysis(
+                "PARSE_SYNTAX_ERROR",
+                format!("`{text}` is not a schema such as 'a INT, b STRING', or a type."),
+            )
+        }),
     }
 }
 
@@ -189,6 +193,9 @@ static FROM_JSON: Kernel = Kernel::prepared("from_json", |setup| {
 
 fn to_json(mut call: Call) -> Result<Typed> {
     let given = take_options(&mut call, 1)?;
+    if *call.type_of(0) == DataType::Null {
+        return Ok(Typed::null(STRING));
+    }
     if !call.type_of(0).is_nested() {
         let message = format!("`to_json` takes a struct, an array or a map, not {}.", sql_name(call.type_of(0)));
         return Err(mismatch("INVALID_JSON_SCHEMA", message));

@@ -139,7 +139,7 @@ impl Observer<'_> {
 }
 
 /// The narrowest decimal that holds a number as it is written.
-fn decimal_type(text: &str) -> Option<DataType> {
+pub(super) fn decimal_type(text: &str) -> Option<DataType> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -192,7 +192,7 @@ fn fields_of(members: &Members, options: &JsonOptions) -> Vec<StructField> {
 }
 
 /// The type that holds two different types.
-fn wider(left: &DataType, right: &DataType) -> DataType {
+pub(super) fn wider(left: &DataType, right: &DataType) -> DataType {
     if !left.is_numeric() || !right.is_numeric() {
         return DataType::String;
     }

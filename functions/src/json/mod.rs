@@ -12,6 +12,7 @@ mod infer;
 mod options;
 mod path;
 pub(crate) mod tape;
+pub mod variant;
 
 pub use decode::Decoder;
 pub use encode::Encoder;
@@ -20,4 +21,4 @@ pub use options::{JsonOptions, ParseMode};
 
 use crate::Family;
 
-pub static FAMILIES: &[&Family] = &[&functions::FAMILY];
+pub static FAMILIES: &[&Family] = &[&functions::FAMILY, &variant::FAMILY, &variant::edit::FAMILY];

@@ -42,6 +42,7 @@ pub struct JsonOptions {
     pub(super) infers_timestamp: bool,
     pub(super) drops_null_columns: bool,
     pub(super) omits_null_fields: bool,
+    pub(super) sorts_keys: bool,
     pub(super) is_pretty: bool,
     pub(super) escapes_non_ascii: bool,
     pub(super) given: Options,
@@ -50,13 +51,7 @@ pub struct JsonOptions {
 
 impl JsonOptions {
     pub fn new(options: &Options, session_zone: Zone) -> Result<Self> {
-        let flag = |name: &str, default: bool| match options.get(name) {
-            None => Ok(default),
-            Some(value) => value
-                .to_lowercase()
-                .parse()
-                .map_err(|_| Error::invalid(format!("The JSON option `{name}` must be true or false, not `{value}`."))),
-        };
+        let flag = |name: &str, default: bool| options.flag(name).map(|value| value.unwrap_or(default));
         if let Some(name) =
             ["singleVariantColumn", "explodeEmbeddedArray"].iter().find(|name| options.get(name).is_some())
         {
@@ -81,6 +76,7 @@ impl JsonOptions {
             infers_timestamp: flag("inferTimestamp", false)?,
             drops_null_columns: flag("dropFieldIfAllNull", false)?,
             omits_null_fields: flag("ignoreNullFields", true)?,
+            sorts_keys: flag("sortKeys", false)?,
             is_pretty: flag("pretty", false)?,
             escapes_non_ascii: flag("writeNonAsciiCharacterAsCodePoint", false)?,
             given: options.clone(),

@@ -14,10 +14,9 @@ pub(super) enum Step {
 
 /// `None` if `path` is not a path.
 pub(super) fn parse(path: &str) -> Option<Vec<Step>> {
-    let mut rest = path.trim_start().strip_prefix('$')?;
+    let mut rest = path.strip_prefix('$')?;
     let mut steps = Vec::new();
     while !rest.trim_start().is_empty() {
-        rest = rest.trim_start();
         let (step, after) = if let Some(after) = rest.strip_prefix(".*").or(rest.strip_prefix("['*']")) {
             (Step::EachMember, after)
         } else if let Some(name) = rest.strip_prefix('.').map(str::trim_start) {
@@ -28,7 +27,7 @@ pub(super) fn parse(path: &str) -> Option<Vec<Step>> {
             (Step::Member(name.to_owned()), after.strip_prefix(']')?)
         } else {
             let (index, after) = rest.strip_prefix('[')?.split_once(']').filter(|(index, _)| !index.contains('+'))?;
-            (if index.trim() == "*" { Step::Each } else { Step::Index(index.trim().parse().ok()?) }, after)
+            (if index == "*" { Step::Each } else { Step::Index(index.trim_start().parse().ok()?) }, after)
         };
         steps.push(step);
         rest = after;

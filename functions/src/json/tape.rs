@@ -158,10 +158,10 @@ impl Tape {
                 out.push_str(if digits.is_empty() { "0" } else { digits });
             }
             Kind::Float => write_number(self.double(at).unwrap_or(f64::NAN), write_double, out),
-            Kind::String => write_string(self.text(at), out),
+            Kind::String => rewrite_string(self.text(at), out),
             Kind::Array => write_list(['[', ']'], self.children(at), out, |child, out| self.write(child, out)),
             Kind::Object => write_list(['{', '}'], self.members(at), out, |(name, value), out| {
-                write_string(name, out);
+                rewrite_string(name, out);
                 out.push(':');
                 self.write(value, out);
             }),
@@ -211,7 +211,23 @@ pub(crate) fn write_string(mut text: &str, out: &mut String) {
     out.push('"');
 }
 
-pub(crate) fn write_unit(unit: u16, out: &mut String) {
+/// Where Spark copies JSON, it writes bytes, and Jackson then escapes surrogate pairs.
+fn rewrite_string(text: &str, out: &mut String) {
+    let start = out.len();
+    write_string(text, out);
+    if !text.is_ascii() {
+        escape_from(start, '\u{10000}', out);
+    }
+}
+
+/// Escapes the characters from `least` up, after byte `start`.
+pub(crate) fn escape_from(start: usize, least: char, out: &mut String) {
+    for c in out.split_off(start).chars() {
+        if c < least { out.push(c) } else { c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| write_unit(*unit, out)) }
+    }
+}
+
+fn write_unit(unit: u16, out: &mut String) {
     let _infallible = write!(out, "\\u{unit:04X}");
 }
 

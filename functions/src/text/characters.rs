@@ -6,7 +6,7 @@ use headrace_plan::{Error, Result};
 
 use super::prepared::Prepared;
 use super::views::{Bytes, char_count};
-use super::{STRING, STRING_OR_BINARY};
+use super::{STRING, STRING_OR_BINARY, expect_strings};
 use crate::errors::mismatch;
 use crate::kernel::body;
 use crate::{Args, Call, Family, Function, Kernel, Typed, collections};
@@ -107,26 +107,30 @@ fn write_lower(text: &str, out: &mut String) {
 static INITCAP: Kernel = Kernel::new("initcap", |args| {
     let mut lower = String::new();
     rewrite(args, |text, out| {
-        lower.clear();
-        write_lower(text, &mut lower);
-        let mut starts_word = true;
-        for c in lower.chars() {
-            if starts_word {
-                write_title(c, out)
-            } else {
-                out.push(c)
-            }
-            starts_word = c == ' ';
+        for (index, word) in text.split(' ').enumerate() {
+            out.extend((index > 0).then_some(' '));
+            let Some(first) = word.chars().next() else { continue };
+            lower.clear();
+            write_lower(word, &mut lower);
+            write_title(first, out);
+            out.push_str(&lower[first.to_lowercase().map(char::len_utf8).sum()..]);
         }
     })
 })
 .strict();
 
-/// The title case of a lower-case character.
+/// Unicode's title case, which the standard library lacks.
 fn write_title(c: char, out: &mut String) {
     match c {
         '\0'..='\x7f' => out.push(c.to_ascii_uppercase()),
-        'ǆ' | 'ǉ' | 'ǌ' | 'ǳ' => out.extend(char::from_u32(u32::from(c) - 1)),
+        'Ǆ'..='ǆ' => out.push('ǅ'),
+        'Ǉ'..='ǉ' => out.push('ǈ'),
+        'Ǌ'..='ǌ' => out.push('ǋ'),
+        'Ǳ'..='ǳ' => out.push('ǲ'),
+        'ŉ' => out.push_str("ʼN"),
+        // Greek keeps the iota under a letter.
+        'ᾀ'..='ᾯ' => out.extend(char::from_u32(u32::from(c) | 8)),
+        'ᾳ' | 'ῃ' | 'ῳ' | 'ᾼ' | 'ῌ' | 'ῼ' => out.extend(char::from_u32(u32::from(c) & !0xF | 0xC)),
         // Georgian has capitals, but starts no word with one.
         '\u{10D0}'..='\u{10FF}' => out.push(c),
         _ => {
@@ -213,12 +217,7 @@ fn mask(mut call: Call) -> Result<Typed> {
         };
         call.args[index] = value;
     }
-    if let Some(index) =
-        call.args.iter().position(|arg| !matches!(arg.data_type, STRING | headrace_plan::DataType::Null))
-    {
-        return Err(call.wrong_type(index, "a string"));
-    }
-    call.cast_args(&[STRING])?;
+    expect_strings(&mut call)?;
     let mut masks = [None; 4];
     for (index, mask) in (1..).zip(&mut masks) {
         let given = call.fold_arg(index)?.constant_string().map(|text| text.parse::<char>()).transpose();

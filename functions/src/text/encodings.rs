@@ -26,6 +26,11 @@ pub(super) static FAMILY: Family = Family {
             call.run(&BASE64, STRING)
         }),
         Function::simple("unbase64", &[STRING], &Binary, &UNBASE64),
+        Function::scalar("to_base32", 1, 1, |mut call| {
+            Bytes::cast(&mut call, 0)?;
+            call.run(&TO_BASE32, STRING)
+        }),
+        Function::simple("from_base32", &[STRING], &Binary, &FROM_BASE32),
         Function::scalar("to_binary try_to_binary", 1, 2, to_binary),
         Function::simple("encode", &[STRING, STRING], &Binary, &ENCODE),
         Function::scalar("decode", 2, MANY, decode),
@@ -33,10 +38,11 @@ pub(super) static FAMILY: Family = Family {
             .differing("A string is always valid UTF-8, so only a binary argument can be invalid."),
         Function::scalar("make_valid_utf8 validate_utf8 try_validate_utf8", 1, 1, |call| check_utf8(call, STRING)),
     ],
-    kernels: &[&HEX, &UNHEX, &BASE64, &UNBASE64, &TO_BINARY, &ENCODE, &DECODE, &CHECK_UTF8],
+    kernels: &[&HEX, &UNHEX, &BASE64, &UNBASE64, &TO_BASE32, &FROM_BASE32, &TO_BINARY, &ENCODE, &DECODE, &CHECK_UTF8],
 };
 
 pub const LOWER_HEX: &[u8; 16] = b"0123456789abcdef";
+const BASE32: &[u8; 32] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
 pub const UPPER_HEX: &[u8; 16] = b"0123456789ABCDEF";
 
 #[inline]
@@ -122,6 +128,38 @@ static UNBASE64: Kernel = Kernel::new("unbase64", |args| {
 })
 .strict()
 .raising();
+
+static TO_BASE32: Kernel = Kernel::new("to_base32", |args| {
+    let bytes = Bytes::new(args, 0)?;
+    args.write_strings(|row, out| {
+        for group in bytes.value(row).chunks(5) {
+            let bits = group.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)) << (40 - 8 * group.len());
+            let digit = |index: usize| {
+                if index * 5 < group.len() * 8 { BASE32[(bits >> (35 - 5 * index) & 31) as usize] } else { b'=' }
+            };
+            out.extend((0..8).map(digit).map(char::from));
+        }
+        Ok(true)
+    })
+})
+.strict();
+
+/// As Spark's decoder does, this skips what is not a digit, and makes a byte even of one digit.
+static FROM_BASE32: Kernel = Kernel::new("from_base32", |args| {
+    let (texts, mut digits) = (args.column::<&str>(0)?, Vec::new());
+    args.write_bytes(|row, out| {
+        let bytes = texts.value(row).bytes().take_while(|byte| *byte != b'=');
+        digits.clear();
+        digits.extend(bytes.filter_map(|byte| BASE32.iter().position(|digit| *digit == byte.to_ascii_uppercase())));
+        for group in digits.chunks(8) {
+            let bits = group.iter().fold(0, |bits, digit| bits << 5 | *digit as u64);
+            let (count, spare) = if group.len() == 1 { (1, 2) } else { (group.len() * 5 / 8, group.len() * 5 % 8) };
+            out.extend(&(bits >> spare).to_be_bytes()[8 - count..]);
+        }
+        Ok(true)
+    })
+})
+.strict();
 
 fn to_binary(mut call: Call) -> Result<Typed> {
     let is_try = call.name == "try_to_binary";

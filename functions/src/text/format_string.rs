@@ -17,7 +17,7 @@ use crate::kernel::Input;
 use crate::{Args, Call, Family, Function, Kernel, MANY, Typed};
 
 /// The greatest width or precision.
-const MAX_WIDTH: usize = 1 << 24;
+const MAX_WIDTH: usize = 10_000;
 
 pub(super) static FAMILY: Family = Family {
     functions: &[Function::scalar("format_string printf", 1, MANY, format_string)

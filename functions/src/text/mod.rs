@@ -4,6 +4,7 @@
 //! whose result is a part of its argument shares that argument's buffers; see [`views`].
 
 mod characters;
+pub mod collation;
 mod digits;
 pub mod encodings;
 mod format_number;
@@ -15,9 +16,11 @@ pub mod prepared;
 pub mod regex;
 pub mod regexp;
 mod search;
+mod sentences;
 mod substring;
 mod url;
 pub mod views;
+mod xml;
 
 use headrace_plan::{DataType, Error, Result};
 
@@ -25,6 +28,7 @@ use crate::{Call, Family};
 
 pub static FAMILIES: &[&Family] = &[
     &characters::FAMILY,
+    &collation::FAMILY,
     &encodings::FAMILY,
     &format_number::FAMILY,
     &format_string::FAMILY,
@@ -33,8 +37,11 @@ pub static FAMILIES: &[&Family] = &[
     &number_pattern::FAMILY,
     &regexp::FAMILY,
     &search::FAMILY,
+    &sentences::FAMILY,
     &substring::FAMILY,
     &url::FAMILY,
+    &xml::FAMILY,
+    &xml::xpath::FAMILY,
 ];
 
 const STRING: DataType = DataType::String;
@@ -47,6 +54,14 @@ fn strings_or_binaries(call: &mut Call, indices: impl Iterator<Item = usize> + C
     let common = if is_binary { DataType::Binary } else { STRING };
     indices.into_iter().try_for_each(|index| call.cast_arg(index, &common))?;
     Ok(common)
+}
+
+/// For the functions that cast nothing to a string but a NULL.
+pub(crate) fn expect_strings(call: &mut Call) -> Result<()> {
+    match call.args.iter().position(|arg| !matches!(arg.data_type, STRING | DataType::Null)) {
+        Some(index) => Err(call.wrong_type(index, "a string")),
+        None => call.cast_args(&[STRING]),
+    }
 }
 
 /// Refuses to make a value longer than Arrow, or Spark, can hold.

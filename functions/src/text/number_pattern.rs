@@ -169,6 +169,9 @@ impl Pattern {
 
     /// The unscaled value.
     fn read(&self, mut text: &str) -> Option<i128> {
+        if !text.contains(|c: char| c.is_ascii_digit()) {
+            return None;
+        }
         let (mut unscaled, mut places, mut is_negative, mut is_open) = (0, 0, false, false);
         let eat = |text: &mut &str, symbol: char| text.strip_prefix(symbol).map(|rest| *text = rest).is_some();
         let digits_in = |run: &str| run.bytes().filter(u8::is_ascii_digit).count();
@@ -198,8 +201,7 @@ impl Pattern {
                 Token::Sign if eat(&mut text, '+') => {}
                 Token::Sign | Token::Minus => is_negative ^= eat(&mut text, '-'),
                 Token::Open => is_open = eat(&mut text, '<'),
-                Token::Close if eat(&mut text, '>') => is_negative = is_open.then_some(true)?,
-                Token::Close => {}
+                Token::Close => is_negative ^= (eat(&mut text, '>') == is_open).then_some(is_open)?,
             }
         }
         let magnitude = unscaled * 10i128.pow((self.fraction - places) as u32);

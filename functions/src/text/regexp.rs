@@ -10,7 +10,7 @@ use super::STRING;
 use super::prepared::Prepared;
 use super::regex::{JavaRegex, Matcher, Replacement};
 use super::search::Needle;
-use super::views::{Parts, char_offset, part_of_each, parts_of_each};
+use super::views::{Parts, char_count, char_offset, part_of_each, parts_of_each};
 use crate::errors::mismatch;
 use crate::names::upper_case;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
@@ -19,7 +19,8 @@ pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::simple("rlike regexp regexp_like", &[STRING, STRING], &Boolean, &MATCHES)
             .named(upper_case)
-            .differing(r"In all regular expressions, `\G`, `\X`, `\N` and look-behind of varying length are refused."),
+            .differing("In all regular expressions, `\\X` and `\\N` are refused, and a repeated group that can be empty, as in \
+             `(a*)*`, keeps its last text where Java's is empty."),
         Function::scalar("regexp_extract", 2, 3, |call| with_number(call, 1, &EXTRACT, STRING))
             .showing_defaults(&["1"]),
         Function::scalar("regexp_extract_all", 2, 3, |call| {
@@ -89,12 +90,12 @@ static EXTRACT_ALL: Kernel = Kernel::new("regexp_extract_all", |args| {
 })
 .strict();
 
-/// Spark ignores the group's number here, and counts in UTF-16.
+/// Spark ignores the group's number here.
 static POSITION: Kernel = Kernel::new("regexp_instr", |args| {
     let (texts, mut matchers) = (args.column::<&str>(0)?, matchers(args, false)?);
     args.map_rows(|row| {
         let found = matchers.get(row)?.find(texts.value(row), &mut 0)?;
-        Ok(Some(found.map_or(0, |found| texts.value(row)[..found.start].encode_utf16().count() as i32 + 1)))
+        Ok(Some(found.map_or(0, |found| char_count(&texts.value(row)[..found.start]) as i32 + 1)))
     })
 })
 .strict();

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
-use headrace_plan::DataType::{Boolean, Int};
-use headrace_plan::Result;
+use headrace_plan::DataType::{Boolean, Double, Int};
+use headrace_plan::{Error, Result};
 use memchr::memmem::Finder;
 
 use super::like::native_like;
@@ -18,10 +18,16 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("contains", 2, 2, |call| test(call, &CONTAINS, ["%", "%"])),
         Function::scalar("startswith", 2, 2, |call| test(call, &STARTS_WITH, ["", "%"])),
         Function::scalar("endswith", 2, 2, |call| test(call, &ENDS_WITH, ["%", ""])),
-        Function::scalar("instr", 2, 2, |mut call| {
-            call.args.swap(0, 1);
-            locate(call)
+        Function::scalar("instr", 2, 4, |mut call| {
+            if call.args.len() == 2 {
+                call.args.swap(0, 1);
+                return locate(call);
+            }
+            call.default_arg(3, Typed::int(1));
+            call.cast_args(&[STRING, STRING, Int])?;
+            call.run(&OCCURRENCE, Int)
         }),
+        Function::simple("jaro_winkler_similarity", &[STRING, STRING], &Double, &JARO_WINKLER),
         Function::scalar("locate position", 2, 3, locate).showing_defaults(&["1"]),
         Function::scalar("replace", 2, 3, |mut call| {
             call.default_arg(2, Typed::string(""));
@@ -36,7 +42,17 @@ pub(super) static FAMILY: Family = Family {
             call.run(&LEVENSHTEIN, Int)
         }),
     ],
-    kernels: &[&CONTAINS, &STARTS_WITH, &ENDS_WITH, &LOCATE, &REPLACE, &FIND_IN_SET, &LEVENSHTEIN],
+    kernels: &[
+        &CONTAINS,
+        &STARTS_WITH,
+        &ENDS_WITH,
+        &LOCATE,
+        &OCCURRENCE,
+        &JARO_WINKLER,
+        &REPLACE,
+        &FIND_IN_SET,
+        &LEVENSHTEIN,
+    ],
 };
 
 /// Text to look for.
@@ -112,6 +128,45 @@ static LOCATE: Kernel = Kernel::new("locate", |args| {
         }))
     })
 });
+
+/// The position of the nth occurrence from a start, which searches backwards if it is negative.
+static OCCURRENCE: Kernel = Kernel::new("instr", |args| {
+    let (texts, parts) = (args.column::<&str>(0)?, args.column::<&str>(1)?);
+    let (starts, numbers) = (args.column::<i32>(2)?, args.column::<i32>(3)?);
+    args.map_rows(|row| {
+        let (text, part, start) = (texts.value(row), parts.value(row), i64::from(starts.value(row)));
+        let Ok(number @ 1..) = usize::try_from(numbers.value(row)) else {
+            return Err(Error::runtime("INVALID_PARAMETER_VALUE", "The occurrence of `instr` counts from 1."));
+        };
+        if part.is_empty() {
+            return Ok(Some(1));
+        }
+        let length = char_count(text) as i64;
+        let found =
+            |((offset, _), position): ((usize, char), i64)| text[offset..].starts_with(part).then_some(position);
+        let position = if start > 0 {
+            text.char_indices().zip(1..).skip(start as usize - 1).filter_map(found).nth(number - 1)
+        } else {
+            text.char_indices()
+                .rev()
+                .zip((1..=length).rev())
+                .skip((-start - 1) as usize)
+                .filter_map(found)
+                .nth(number - 1)
+        };
+        Ok(Some(position.unwrap_or(0) as i32))
+    })
+})
+.strict();
+
+static JARO_WINKLER: Kernel = Kernel::new("jaro_winkler_similarity", |args| {
+    args.try_map2(|left: &str, right: &str| {
+        let (jaro, prefix) =
+            (strsim::jaro(left, right), left.chars().zip(right.chars()).take(4).take_while(|(a, b)| a == b));
+        Ok(Some(jaro + 0.1 * prefix.count() as f64 * (1.0 - jaro)))
+    })
+})
+.strict();
 
 static REPLACE: Kernel = Kernel::new("replace", |args| {
     let (texts, replacements) = (args.column::<&str>(0)?, args.column::<&str>(2)?);

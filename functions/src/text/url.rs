@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 use std::ops::Range;
 
-use headrace_plan::{Error, Result};
+use headrace_plan::Error;
 
 use super::STRING;
 use super::characters::rewrite;

@@ -14,7 +14,7 @@ use super::{TIMESTAMPS, exact, intervals, is_try, overflow, zone_for};
 use crate::errors::mismatch;
 use crate::kernel::body;
 use crate::types::sql_name;
-use crate::{Call, Family, Function, Kernel, Typed};
+use crate::{Call, Family, Function, Kernel, Naming, Typed};
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
@@ -34,11 +34,7 @@ pub fn arithmetic(mut call: Call) -> Result<Typed> {
         "-" | "try_subtract" => true,
         _ => return intervals::scale(call),
     };
-    let is_moved_first = match (call.type_of(0), call.type_of(1)) {
-        (left, right) if left.is_interval() => !right.is_interval() && *right != Null,
-        (left, right) => *right == Date && *left != Date,
-    };
-    if is_moved_first && !is_subtraction {
+    if !is_subtraction && is_moved_first(call.type_of(0), call.type_of(1)) {
         call.args.swap(0, 1);
     }
     let options = Addition { is_subtraction, is_try: is_try(&call) };
@@ -59,6 +55,10 @@ pub fn arithmetic(mut call: Call) -> Result<Typed> {
             let sum = call.run_with(&ADD_INTERVAL, &options, Timestamp)?;
             if left == Null { Ok(sum) } else { semantics.cast(sum, &left) }
         }
+        (Date | Timestamp | TimestampNtz, Null) | (Null, Timestamp | TimestampNtz) if !is_subtraction => {
+            Ok(Typed::null(if left == TimestampNtz || right == TimestampNtz { TimestampNtz } else { Timestamp }))
+        }
+        (Date, Null) => elapsed(call, &Date, DayTimeInterval(Day, Day)),
         (Time, Time | Null) | (Null, Time) if is_subtraction => elapsed(call, &Time, DayTimeInterval(Hour, Second)),
         _ if is_subtraction && (left.is_timestamp() || right.is_timestamp()) => {
             let is_string = |operand: &DataType| *operand == DataType::String;
@@ -80,6 +80,35 @@ pub fn arithmetic(mut call: Call) -> Result<Typed> {
         }
         _ => Err(wrong_operands(&call)),
     }
+}
+
+/// The generated column name of an operation for which Spark has a date function of its own.
+pub fn arithmetic_name(naming: &Naming, mut types: [&DataType; 2]) -> Option<String> {
+    let (mut left, mut right) = (naming.arg(0), naming.arg(1));
+    let is_swapped = match naming.name {
+        "+" => is_moved_first(types[0], types[1]),
+        "*" => types[1].is_interval(),
+        _ => false,
+    };
+    if is_swapped {
+        (left, right, types) = (right, left, [types[1], types[0]]);
+    }
+    Some(match (naming.name, types) {
+        ("*", _) => format!("({left} * {right})"),
+        ("+", [Date, DayTimeInterval(Day, Day)]) => format!("date_add({left}, extractansiintervaldays({right}))"),
+        ("-", [Date, DayTimeInterval(Day, Day)]) => format!("date_add({left}, (- extractansiintervaldays({right})))"),
+        ("+", [Date, Int | Short | Byte]) => format!("date_add({left}, {right})"),
+        ("-", [Date, Int | Short | Byte]) => format!("date_sub({left}, {right})"),
+        (sign @ ("+" | "-"), [time, interval]) if interval.is_interval() && !time.is_interval() => {
+            format!("{left} {sign} {right}")
+        }
+        _ => return None,
+    })
+}
+
+/// Whether an addition has its date or timestamp on the right.
+fn is_moved_first(left: &DataType, right: &DataType) -> bool {
+    if left.is_interval() { !right.is_interval() && *right != Null } else { *right == Date && *left != Date }
 }
 
 fn check_instant(call: &Call, index: usize) -> Result<()> {
@@ -115,8 +144,13 @@ fn add_days(mut call: Call, kernel: &'static Kernel) -> Result<Typed> {
 
 static ADD_DAYS: Kernel = Kernel::new("date_add", |args| args.map2(i32::wrapping_add)).strict();
 static SUBTRACT_DAYS: Kernel = Kernel::new("date_sub", |args| args.map2(i32::wrapping_sub)).strict();
-static ADD_MONTHS: Kernel =
-    Kernel::new("add_months", |args| args.try_map2(|days, months| exact(add_months(days, months)))).strict().raising();
+static ADD_MONTHS: Kernel = Kernel::new("add_months", |args| {
+    args.try_map2(|days, months| {
+        add_months(days, months).map(Some).ok_or_else(|| overflow().with_class("ARITHMETIC_OVERFLOW"))
+    })
+})
+.strict()
+.raising();
 
 #[inline]
 fn add_months(days: i32, months: i32) -> Option<i32> {

@@ -72,7 +72,9 @@ fn from_seconds(mut call: Call) -> Result<Typed> {
 }
 
 fn to_count(mut call: Call, unit: i64) -> Result<Typed> {
-    expect(&mut call, &Timestamp)?;
+    if *call.type_of(0) != TimestampNtz {
+        expect(&mut call, &Timestamp)?;
+    }
     call.run_with(&TO_COUNT, &unit, Long)
 }
 

@@ -38,7 +38,7 @@ impl TimeReader {
             time: parser("timeFormat"),
             timestamp: parser("timestampFormat"),
             timestamp_ntz: parser("timestampNTZFormat"),
-            fallback: options.get("enableDateTimeParsingFallback").map(|flag| flag.eq_ignore_ascii_case("true")),
+            fallback: options.flag("enableDateTimeParsingFallback")?,
         })
     }
 
@@ -99,7 +99,7 @@ impl TimeWriter {
     pub fn new(data_type: &DataType, options: &Options, session: Zone) -> Result<Self> {
         let pattern = match data_type {
             DataType::Date => options.get("dateFormat").or(Some("yyyy-MM-dd")),
-            DataType::Timestamp => options.get("timestampFormat").or(Some("yyyy-MM-dd'T'HH:mm:ss.SSSXXX")),
+            DataType::Timestamp => options.get("timestampFormat").or(Some("yyyy-MM-dd'T'HH:mm:ss.SSSXXXXX")),
             DataType::TimestampNtz => options.get("timestampNTZFormat").or(Some("yyyy-MM-dd'T'HH:mm:ss.SSS")),
             _ => options.get("timeFormat"),
         };

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arithmetic::wrong_operands;
 use super::calendar::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE};
-use super::{is_try, run_or_try};
+use super::{cast_exactly, is_try, run_or_try};
 use crate::kernel::{Input, Native, Output, body};
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
@@ -41,7 +41,7 @@ fn overflow() -> Error {
 
 fn fill_with_zeros(call: &mut Call, types: &[DataType]) -> Result<()> {
     call.args.resize(types.len(), Typed::int(0));
-    call.cast_args(types)
+    cast_exactly(call, types)
 }
 
 fn make_calendar(mut call: Call) -> Result<Typed> {

@@ -5,7 +5,7 @@ use headrace_plan::{DataType, Error, Result};
 
 use super::calendar::{Civil, MICROS_PER_MINUTE, MICROS_PER_SECOND, join_day};
 use super::zone::Zone;
-use super::{exact, run_or_try};
+use super::{cast_exactly, exact, run_or_try};
 use crate::text::prepared::Prepared;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
@@ -45,7 +45,7 @@ pub(super) fn out_of_bounds(what: &str) -> Error {
 }
 
 /// Reads the year, month and day in the first three arguments.
-fn dates<'a>(args: &'a Args) -> Result<impl Fn(usize) -> Result<Option<i64>>> {
+fn dates(args: &Args) -> Result<impl Fn(usize) -> Result<Option<i64>>> {
     let (years, months, days) = (args.column::<i32>(0)?, args.column::<i32>(1)?, args.column::<i32>(2)?);
     Ok(move |row| {
         let (year, month, day) = (years.value(row), months.value(row), days.value(row));
@@ -67,7 +67,7 @@ static MAKE_DATE: Kernel = Kernel::new("make_date", |args| {
 fn make_timestamp(mut call: Call, result: DataType) -> Result<Typed> {
     let zone = if result == Timestamp { session_zone(&call) } else { Typed::string("UTC") };
     match call.args.len() {
-        1 | 2 | 3 if call.args.len() < 3 || result == Timestamp => {
+        1..=3 if call.args.len() < 3 || result == Timestamp => {
             call.default_arg(1, call.semantics.cast(Typed::string("00:00:00"), &Time)?);
             call.default_arg(2, zone);
             call.cast_args(&[Date, Time, STRING])?;
@@ -75,24 +75,20 @@ fn make_timestamp(mut call: Call, result: DataType) -> Result<Typed> {
         }
         6 | 7 => {
             call.default_arg(6, zone);
-            call.cast_args(&[Int, Int, Int, Int, Int, SECONDS, STRING])?;
+            cast_exactly(&mut call, &[Int, Int, Int, Int, Int, SECONDS, STRING])?;
             run_or_try(call, &MAKE_TIMESTAMP, result)
         }
         _ => Err(call.wrong_count("a date and a time, or six or seven")),
     }
 }
 
-/// A bad zone is NULL with ANSI off.
-fn zone_or_null(id: &str, args: &Args) -> Result<Option<Zone>> {
-    if args.ansi() { Zone::parse(id).map(Some) } else { Ok(Zone::lookup(id)) }
-}
-
 static JOIN: Kernel = Kernel::new("make_timestamp_from_date", |args| {
     let (dates, times) = (args.column::<i32>(0)?, args.column::<i64>(1)?);
-    let mut zones = Prepared::new(args, 2, |id| zone_or_null(id, args))?;
+    let mut zones = Prepared::new(args, 2, Zone::parse)?;
     args.map_rows(|row| {
         let local = exact(join_day(dates.value(row).into(), times.value(row)))?;
-        Ok(zones.get(row)?.zip(local).map(|(zone, local)| zone.to_instant(local)))
+        let zone = zones.get(row)?;
+        Ok(local.map(|local| zone.to_instant(local)))
     })
 })
 .raising();
@@ -100,7 +96,7 @@ static JOIN: Kernel = Kernel::new("make_timestamp_from_date", |args| {
 static MAKE_TIMESTAMP: Kernel = Kernel::new("make_timestamp", |args| {
     let (date, hours, minutes, seconds) =
         (dates(args)?, args.column::<i32>(3)?, args.column::<i32>(4)?, args.column::<i128>(5)?);
-    let mut zones = Prepared::new(args, 6, |id| zone_or_null(id, args))?;
+    let mut zones = Prepared::new(args, 6, Zone::parse)?;
     args.map_rows(|row| {
         let (hour, minute, micros) = (hours.value(row), minutes.value(row), seconds.value(row) as i64);
         // Exactly 60 seconds is the next minute.
@@ -113,7 +109,7 @@ static MAKE_TIMESTAMP: Kernel = Kernel::new("make_timestamp", |args| {
             }
             Err(error) => return Err(error),
         };
-        let (Some(days), Some(zone)) = (date(row)?, *zones.get(row)?) else { return Ok(None) };
+        let (Some(days), zone) = (date(row)?, *zones.get(row)?) else { return Ok(None) };
         exact(join_day(days, time).map(|local| zone.to_instant(local)))
     })
 })

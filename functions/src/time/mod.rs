@@ -17,7 +17,7 @@ mod units;
 mod windows;
 pub mod zone;
 
-pub use arithmetic::arithmetic;
+pub use arithmetic::{arithmetic, arithmetic_name};
 use headrace_plan::{DataType, Error, Result};
 pub use windows::{interval_micros, time_windows};
 
@@ -42,6 +42,12 @@ const TIMESTAMPS: &[DataType] = &[DataType::Timestamp, DataType::TimestampNtz];
 /// The zone whose wall clock a value of this type follows.
 fn zone_for(data_type: &DataType, args: &Args) -> Result<Zone> {
     if *data_type == DataType::Timestamp { Zone::parse(&args.setup.time_zone) } else { Ok(Zone::UTC) }
+}
+
+/// Casts implicitly, and gives a number of seconds exactly the precision and scale of its type.
+fn cast_exactly(call: &mut Call, types: &[DataType]) -> Result<()> {
+    call.cast_args(types)?;
+    types.iter().enumerate().try_for_each(|(index, to)| call.force_arg(index, to))
 }
 
 /// Whether a `try_` form was called.

@@ -4,6 +4,7 @@ use headrace_plan::DataType::{Decimal, Double, Int, Long, Time};
 use headrace_plan::{DataType, Error, Result};
 
 use super::calendar::{MICROS_PER_DAY, MICROS_PER_MILLI, MICROS_PER_SECOND};
+use super::cast_exactly;
 use super::epoch::TO_COUNT;
 use super::make::{SECONDS, out_of_bounds, time_of_day};
 use super::units::Unit;
@@ -15,7 +16,10 @@ const STRING: DataType = DataType::String;
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
-        Function::simple("make_time", &[Int, Int, SECONDS], &Time, &MAKE),
+        Function::scalar("make_time", 3, 3, |mut call| {
+            cast_exactly(&mut call, &[Int, Int, SECONDS])?;
+            call.run(&MAKE, Time)
+        }),
         Function::simple("time_trunc", &[STRING, Time], &Time, &TRUNCATE),
         Function::simple("time_diff", &[STRING, Time, Time], &Long, &DIFFERENCE),
         Function::scalar("time_from_seconds", 1, 1, |call| from_count(call, MICROS_PER_SECOND)),

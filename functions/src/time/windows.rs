@@ -1,4 +1,4 @@
-//! The buckets of `window(time, duration, slide, start)`.
+//! Buckets of time: `time_bucket`, and `window(time, duration, slide, start)`.
 
 use std::sync::Arc;
 
@@ -7,8 +7,9 @@ use arrow::buffer::OffsetBuffer;
 use datafusion::common::ScalarValue;
 use headrace_plan::{DataType, Error, Result, StructField};
 
-use super::TIMESTAMPS;
-use super::calendar::join_day;
+use super::arithmetic::shift;
+use super::calendar::{MICROS_PER_DAY, join_day};
+use super::{TIMESTAMPS, exact, zone_for};
 use crate::cast::parse::parse_calendar_interval;
 use crate::errors::{OrError, mismatch};
 use crate::kernel::{body, primitive_array};
@@ -16,15 +17,65 @@ use crate::types::{item_field, struct_fields, to_arrow};
 use crate::{Call, Family, Function, Kernel, Typed, field};
 
 /// The most windows that one row may fall in.
-const MAX_OVERLAP: i64 = 1_000_000;
+const MAX_OVERLAP: i64 = 50_000;
 
 pub(super) static FAMILY: Family = Family {
-    functions: &[Function::scalar("window_time", 1, 1, |mut call| {
-        let last_moment = Typed::scalar(ScalarValue::DurationMicrosecond(Some(1)), DataType::DAY_TO_SECOND);
-        call.semantics.call("-", vec![field(call.take(0), "end", call.semantics)?, last_moment])
-    })],
-    kernels: &[&WINDOWS],
+    functions: &[
+        Function::scalar("time_bucket", 2, 3, time_bucket),
+        Function::scalar("window_time", 1, 1, |mut call| {
+            let last_moment = Typed::scalar(ScalarValue::DurationMicrosecond(Some(1)), DataType::DAY_TO_SECOND);
+            call.semantics.call("-", vec![field(call.take(0), "end", call.semantics)?, last_moment])
+        }),
+    ],
+    kernels: &[&BUCKET, &WINDOWS],
 };
+
+fn time_bucket(mut call: Call) -> Result<Typed> {
+    let size = match call.fold_arg(0)?.as_literal() {
+        Some(ScalarValue::IntervalYearMonth(months)) => months.map(|months| (months, 0)),
+        Some(ScalarValue::DurationMicrosecond(micros)) => micros.map(|micros| (0, micros)),
+        _ => return Err(call.wrong_type(0, "an interval")),
+    };
+    call.args.remove(0);
+    if !call.type_of(0).is_timestamp() {
+        return Err(call.wrong_type(0, "a timestamp"));
+    }
+    let result = call.type_of(0).clone();
+    call.default_arg(1, call.semantics.cast(Typed::string("1970-01-01"), &result)?);
+    if call.fold_arg(1)?.data_type != result {
+        return Err(call.differing_types());
+    }
+    match size {
+        None => Ok(Typed::null(result)),
+        Some(size @ ((1.., _) | (_, 1..))) => call.run_with(&BUCKET, &size, result),
+        Some(_) => Err(mismatch("VALUE_OUT_OF_RANGE", "The size of a bucket must be positive.")),
+    }
+}
+
+static BUCKET: Kernel = Kernel::prepared("time_bucket", |setup| {
+    const AVERAGE_MONTH: i64 = MICROS_PER_DAY * 146_097 / 4800;
+    let (months, micros): (i32, i64) = setup.parameters()?;
+    body(move |args| {
+        let zone = zone_for(args.type_of(0), args)?;
+        let bucket = |time: i64, origin: i64| {
+            // Months and whole days follow the wall clock, so a guess from the usual length may be one off.
+            let guess = time.checked_sub(origin)?.div_euclid(AVERAGE_MONTH.saturating_mul(months.into()).max(micros));
+            let start = |index: i64| {
+                let days = index.checked_mul(micros / MICROS_PER_DAY)?.try_into().ok()?;
+                shift(
+                    origin,
+                    index.checked_mul(months.into())?.try_into().ok()?,
+                    days,
+                    index.checked_mul(micros % MICROS_PER_DAY)?,
+                    zone,
+                )
+            };
+            (guess - 2..=guess.saturating_add(1)).rev().filter_map(start).find(|start| *start <= time)
+        };
+        args.try_map2(|time, origin| exact(bucket(time, origin)))
+    })
+})
+.strict();
 
 /// The length of a constant duration such as `'10 minutes'`.
 pub fn interval_micros(duration: &Typed) -> Result<i64> {
