@@ -15,8 +15,8 @@ from flows import Flows, bag, duck, spark, spark2
 
 
 @pytest.fixture
-def flows(embedded):
-    return Flows(embedded)
+def flows(headrace):
+    return Flows(headrace)
 
 
 PEOPLE = {"id": [1, 2, 3, None], "name": ["a", "", None, "d"]}

@@ -20,7 +20,7 @@ pub static FAMILY: Family = Family {
             let pattern = call.fold_arg(1)?.constant_string().unwrap_or_default();
             Parser::new(&pattern)?;
             call.args.truncate(1);
-            call.run_with(&PARSE, &pattern, DataType::TimestampNtz)
+            PARSE.call_with(&pattern, call.args, DataType::TimestampNtz, &call.semantics.spark(true))
         })
         .differing(
             "Not Spark's: `to_timestamp_ntz` for a Flow's date stages, which fails on bad text even with ANSI off.",
