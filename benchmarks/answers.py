@@ -7,10 +7,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import duckdb
+from deltalake import DeltaTable
 
-from benchmarks.worker import open_duckdb
+from benchmarks import tables
+from benchmarks.worker import duckdb_query, open_duckdb
 from benchmarks.workloads import Workload
 
+# Part of a kept fingerprint's name: raise it when `fingerprint` changes.
+VERSION = 1
 BUCKETS = 4096
 TOLERANCE = 1e-9
 
@@ -65,18 +69,20 @@ def fingerprint(result: duckdb.DuckDBPyRelation) -> Fingerprint:
 
 def expected(workload: Workload, warehouse: Path, cores: int, memory_gb: int) -> Fingerprint:
     """The fingerprint of DuckDB's answer, which is kept beside the data."""
-    recipe = workload.sql + duckdb.__version__ + Path(__file__).read_text()
+    sql = tables.merged_summary(workload.tables) if workload.tables and workload.kind == "merge" else workload.sql
+    recipe = f"{VERSION} {duckdb.__version__} {sql}"
     file = warehouse / "_answers" / f"{workload.kind}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}.json"
     if not file.exists():
         file.parent.mkdir(exist_ok=True)
         with open_duckdb(warehouse, cores, memory_gb, file.parent) as db:
-            file.write_text(json.dumps(asdict(fingerprint(db.sql(workload.sql)))))
+            file.write_text(json.dumps(asdict(fingerprint(duckdb_query(db, sql, workload.source)))))
     return Fingerprint(**json.loads(file.read_text()))
 
 
-def fault(output: Path, wanted: Fingerprint) -> str | None:
-    """What is wrong with the Parquet files in `output`, if anything."""
-    files = [str(file) for file in output.glob("*.parquet")]
+def fault(workload: Workload, output: Path, wanted: Fingerprint) -> str | None:
+    """What is wrong with the Parquet files or the merged table in `output`, if anything."""
+    is_table = workload.kind == "merge"
+    files = DeltaTable(output).file_uris() if is_table else [str(file) for file in output.glob("*.parquet")]
     if not files:
         return "has no Parquet file"
     with duckdb.connect() as db:
@@ -84,4 +90,5 @@ def fault(output: Path, wanted: Fingerprint) -> str | None:
         codecs = {row[0] for row in db.execute("SELECT compression FROM parquet_metadata(?)", [files]).fetchall()}
         if codecs - {"SNAPPY"}:
             return f"is compressed with {', '.join(sorted(codecs))}, not Snappy"
-        return fingerprint(db.read_parquet(files, hive_partitioning=False)).difference_from(wanted)
+        db.read_parquet(files, hive_partitioning=is_table).create_view("result")
+        return fingerprint(db.sql(tables.summary("result") if is_table else "FROM result")).difference_from(wanted)

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -48,11 +49,15 @@ SHAPES = {
 def warehouse(options: Options) -> Path:
     """The folder that holds both tables, which is made on first use."""
     folder = options.cache / f"{options.data}-{options.rows}-seed{options.seed}-v{VERSION}"
+    return made_once(folder, lambda into: generate(into, SHAPES[options.data], options.rows, options.seed))
+
+
+def made_once(folder: Path, make: Callable[[Path], None]) -> Path:
     if not folder.exists():
-        print(f"Making {options.rows:,} events in {folder}", file=sys.stderr)
+        print(f"Making {folder}", file=sys.stderr)
         unfinished = folder.with_name(f"{folder.name}.unfinished")
         shutil.rmtree(unfinished, ignore_errors=True)
-        generate(unfinished, SHAPES[options.data], options.rows, options.seed)
+        make(unfinished)
         unfinished.rename(folder)
     return folder
 
@@ -104,7 +109,7 @@ def users(shape: Shape, keys: int) -> str:
 
 
 def read_into_page_cache(folder: Path) -> None:
-    for file in folder.rglob("*.parquet"):
+    for file in [*folder.rglob("*.parquet"), *folder.glob("*.csv")]:
         with file.open("rb") as stream:
             while stream.read(1 << 22):
                 pass

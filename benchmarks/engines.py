@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from benchmarks import environments, worker
@@ -16,7 +16,7 @@ from benchmarks.workloads import Workload
 @dataclass(frozen=True)
 class Engine:
     version: str
-    # Writes the workload's result to a new folder.
+    # Writes the workload's result to a new folder, or merges into the table there.
     run: Callable[[Workload, Path], object]
 
 
@@ -24,7 +24,7 @@ def install(name: str, options: Options) -> str:
     """The program that runs the engine: Headrace's binary, or an interpreter that has the peer."""
     family = name.removesuffix("-cluster")
     if family != "headrace":
-        return sys.executable if family == "duckdb" else environments.python_with(family, options.cache)
+        return environments.python_with(family, options.cache) if family in environments.PACKAGES else sys.executable
     if options.bin:
         return str(options.bin)
     command = ["cargo", "build", "--release", "--message-format", "json-render-diagnostics"]
@@ -43,7 +43,9 @@ def start(name: str, program: str, warehouse: Path, options: Options, processes:
     settings = [f"--conf={setting}" for setting in [f"spark.sql.warehouse.dir={warehouse}", *options.conf]]
 
     def submit(workload: Workload, output: Path) -> str:
-        return processes.run([program, "submit", workload.file, "--output", output, *where, *settings])
+        target = f"--param=target={output}" if workload.kind == "merge" else f"--output={output}"
+        tables = [f"--param=tables={workload.tables}"] if workload.tables else []
+        return processes.run([program, "submit", workload.file, target, *tables, *where, *settings])
 
     return Engine(processes.run([program, "--version"]).split()[-1], submit)
 
@@ -64,7 +66,8 @@ def start_peer(name: str, python: str, warehouse: Path, options: Options, proces
     peer = processes.start([python, worker.__file__, name, warehouse, options.cores, options.memory, processes.work])
 
     def run(workload: Workload, output: Path) -> str:
-        print(json.dumps([workload.sql, str(output)]), file=peer.stdin, flush=True)
+        job = worker.Job(workload.sql, str(output), workload.source, str(workload.tables))
+        print(json.dumps(asdict(job)), file=peer.stdin, flush=True)
         return processes.reply(peer, "done")
 
     return Engine(processes.reply(peer, "ready"), run)

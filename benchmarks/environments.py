@@ -8,7 +8,7 @@ from pathlib import Path
 # Each package's version must start so. Sail's client is another distribution of the `pyspark` module, so the two
 # cannot share an environment.
 PACKAGES = {
-    "harness": {"duckdb": "2.0", "psutil": "7", "PyYAML": "6"},
+    "harness": {"duckdb": "2.0", "psutil": "7", "PyYAML": "6", "deltalake": "1.8", "pyarrow": "27"},
     "spark": {"pyspark": "4.3"},
     "sail": {"pysail": "0.7", "pyspark-client": "4.2"},
 }

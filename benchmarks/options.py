@@ -2,12 +2,25 @@
 
 import argparse
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-ENGINES = ("spark", "sail-cluster", "sail", "duckdb", "headrace-cluster", "headrace")
-KINDS = ("filter", "group", "join", "distinct", "lag", "latest")
+SUITES = {
+    "flows": ("filter", "group", "join", "distinct", "lag", "latest"),
+    "tables": ("parquet", "delta", "csv", "merge", "prune"),
+}
+KINDS = (*SUITES["flows"], *SUITES["tables"])
+# The kinds that each engine can run. Spark and DuckDB need plug-ins for Delta.
+ENGINES = {
+    "spark": set(KINDS) - {"delta", "merge"},
+    "sail-cluster": set(KINDS),
+    "sail": set(KINDS),
+    "duckdb": set(KINDS) - {"delta", "merge"},
+    "delta-rs": {"delta", "merge"},
+    "headrace-cluster": set(KINDS),
+    "headrace": set(KINDS),
+}
 DATA_SETS = ("numbers", "strings")
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -30,7 +43,7 @@ class Options:
     prepare: bool
 
 
-def some_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
+def some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
     def read(text: str) -> list[str]:
         if unknown := [name for name in text.split(",") if name not in choices]:
             raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(choices)}")
@@ -54,10 +67,11 @@ def absolute(text: str) -> Path:
 
 def parse() -> Options:
     cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "headrace", "bench")
-    parser = argparse.ArgumentParser(prog="python3 -m benchmarks", description="Time six Flows on each engine.")
+    parser = argparse.ArgumentParser(prog="python3 -m benchmarks", description="Time the same jobs on each engine.")
     add = parser.add_argument
     add("--engines", type=some_of(ENGINES), default=list(ENGINES), help=f"some of {','.join(ENGINES)}")
-    add("--kinds", type=some_of(KINDS), default=list(KINDS), help=f"some of {','.join(KINDS)}")
+    add("--suite", choices=list(SUITES), default="flows", help="which kinds run by default (default %(default)s)")
+    add("--kinds", type=some_of(KINDS), help=f"some of {','.join(KINDS)}")
     add("--rows", type=count, default="120M", help="events, such as 100k or 10M (default %(default)s)")
     add("--data", choices=DATA_SETS, default="numbers", help="`strings` has text keys, wider rows and more skew")
     add("--seed", type=int, default=1)
@@ -70,4 +84,12 @@ def parse() -> Options:
     add("--cache", type=absolute, default=str(cache), metavar="DIR", help="data and environments (default %(default)s)")
     add("--json", type=absolute, metavar="FILE", help="also save the results there")
     add("--prepare", action="store_true", help="make the data and its expected answers, and time nothing")
-    return Options(**vars(parser.parse_args()))
+    given = vars(parser.parse_args())
+    suite = SUITES[given.pop("suite")]
+    kinds = given["kinds"] = given["kinds"] or list(suite)
+    given["engines"] = [name for name in given["engines"] if ENGINES[name].intersection(kinds)]
+    if not given["engines"]:
+        parser.error("none of those engines can run those kinds")
+    if given["data"] != "numbers" and not set(kinds).isdisjoint(SUITES["tables"]):
+        parser.error("the `tables` suite uses only `--data numbers`")
+    return Options(**given)

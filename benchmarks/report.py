@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from benchmarks.options import Options
+from benchmarks.options import SUITES, Options
 
 
 @dataclass
@@ -28,33 +28,39 @@ class Result:
 def tables(results: list[Result], options: Options) -> str:
     by_job = {(result.engine, result.kind): result for result in results}
     versions = {result.engine: result.version for result in results if result.version}
-    baseline = options.engines[0] if "spark" not in options.engines else "spark"
 
     def table(title: str, value: Callable[[Result], float | None], has_mean: bool) -> str:
-        columns = [[value(by_job[engine, kind]) for kind in options.kinds] for engine in options.engines]
-        labels = [*options.kinds, *(["geometric mean"] if has_mean else [])]
-        rows = [[title, *(f"{engine} {versions.get(engine, '')}".strip() for engine in options.engines)]]
-        cells = [
-            ["failed" if cell is None else f"{cell:.2f}" for cell in [*column, mean(column)]] for column in columns
-        ]
-        rows += [[label, *(column[index] for column in cells)] for index, label in enumerate(labels)]
-        return markdown(rows)
+        columns = [[title, *options.kinds, *(["geometric mean"] if has_mean else [])]]
+        for engine in options.engines:
+            jobs = [by_job.get((engine, kind)) for kind in options.kinds]
+            values = [value(job) if job and not job.fault else None for job in jobs]
+            cells = ["failed" if job and job.fault else cell(each) for job, each in zip(jobs, values, strict=True)]
+            heading = f"{engine} {versions.get(engine, '')}".strip()
+            columns.append([heading, *cells, *([cell(mean(values))] if has_mean else [])])
+        return markdown([list(row) for row in zip(*columns, strict=True)])
 
-    def speed(result: Result) -> float | None:
-        theirs = by_job[baseline, result.kind].seconds
-        return theirs / result.seconds if theirs and result.seconds else None
+    def speed_table(baseline: str) -> str:
+        def speed(result: Result) -> float | None:
+            theirs = by_job.get((baseline, result.kind))
+            return theirs.seconds / result.seconds if theirs and theirs.seconds and result.seconds else None
 
-    def memory(result: Result) -> float | None:
-        return None if result.fault else result.peak_bytes / 2**30
+        return table(f"speed, {baseline} = 1", speed, has_mean)
 
+    # The table jobs are too unlike each other for a mean.
+    has_mean = set(options.kinds) <= set(SUITES["flows"])
+    baselines = [name for name in ("spark", "delta-rs") if name in options.engines] or options.engines[:1]
     sections = [
         f"{options.rows:,} events ({options.data}); {options.cores} cores and {options.memory} GB for each engine",
-        table("seconds", lambda result: result.seconds, has_mean=True),
-        table(f"speed, {baseline} = 1", speed, has_mean=True),
-        table("peak memory, GB", memory, has_mean=False),
+        table("seconds", lambda result: result.seconds, has_mean),
+        *map(speed_table, baselines),
+        table("peak memory, GB", lambda result: result.peak_bytes / 2**30, has_mean=False),
     ]
     faults = [f"{result.engine}, {result.kind}: {result.fault}" for result in results if result.fault]
     return "\n\n".join([*sections, "\n".join(faults) or "Every answer is right."])
+
+
+def cell(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
 
 
 def mean(values: list[float | None]) -> float | None:

@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import answers, data, engines, report
-from benchmarks.options import Options
+from benchmarks import answers, data, engines, report, tables
+from benchmarks.options import ENGINES, SUITES, Options
 from benchmarks.processes import EngineError, Processes
 from benchmarks.report import Result
 from benchmarks.workloads import Workload
@@ -26,7 +26,8 @@ def run(options: Options) -> int:
     if options.bin and not os.access(options.bin, os.X_OK):
         sys.exit(f"Cannot run {options.bin}.")
     warehouse = data.warehouse(options)
-    workloads = map(Workload.load, options.kinds)
+    folders = {kind: tables.folder(warehouse, options.rows) for kind in options.kinds if kind in SUITES["tables"]}
+    workloads = [Workload.load(kind, folders.get(kind)) for kind in options.kinds]
     jobs = [Job(each, answers.expected(each, warehouse, options.cores, options.memory)) for each in workloads]
     if options.prepare:
         print(warehouse)
@@ -37,10 +38,12 @@ def run(options: Options) -> int:
 
     results: list[Result] = []
     for name, program in programs.items():
-        data.read_into_page_cache(warehouse)
+        for folder in {warehouse, *folders.values()}:
+            data.read_into_page_cache(folder)
+        able = [job for job in jobs if job.workload.kind in ENGINES[name]]
         done: list[Result] = []
-        while len(done) < len(jobs):
-            done += session(name, program, jobs[len(done) :], warehouse, options)
+        while len(done) < len(able):
+            done += session(name, program, able[len(done) :], warehouse, options)
         results += done
     print(report.tables(results, options))
     if options.json:
@@ -72,12 +75,14 @@ def session(name: str, program: str, jobs: list[Job], warehouse: Path, options: 
 def measure(result: Result, engine: engines.Engine, job: Job, processes: Processes, options: Options) -> Result:
     output = processes.work / "output"
     while len(result.runs) < options.repeat and not result.fault:
+        if job.workload.tables and job.workload.kind == "merge":
+            tables.link_copy(job.workload.tables / "events_delta", output)
         with processes.deadline(options.timeout), processes.peak_memory() as peak:
             started = time.perf_counter()
             engine.run(job.workload, output)
             result.runs.append(time.perf_counter() - started)
         result.peak_bytes = max(result.peak_bytes, peak.bytes)
-        if fault := answers.fault(output, job.expected):
+        if fault := answers.fault(job.workload, output, job.expected):
             result.fault = f"the result {fault}"
         shutil.rmtree(output, ignore_errors=True)
     return result

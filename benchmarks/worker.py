@@ -1,7 +1,7 @@
 """Hosts one peer in a process of its own, in the peer's own environment.
 
 Usage: worker.py ENGINE WAREHOUSE CORES MEMORY_GB WORK_FOLDER. It prints `ready VERSION` once it has started and read
-the tables' schemas. Each line of input is a JSON pair of a query and an output folder, and is answered with `done`.
+the tables' schemas. Each line of input is a `Job` as JSON, and is answered with `done`.
 """
 
 import importlib
@@ -9,16 +9,33 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
     from pyspark.sql import SparkSession
 
 TABLES = ("events", "users")
-Writer = Callable[[str, str], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    sql: str
+    # A new folder for a query's result, or the Delta table that a MERGE changes.
+    output: str
+    # A Flow's `input`, to open as the view `source`.
+    source: dict[str, Any] | None = None
+    tables: str = ""
+
+    @property
+    def is_merge(self) -> bool:
+        return self.sql.startswith("MERGE")
+
+
+Writer = Callable[[Job], None]
 
 
 def open_duckdb(warehouse: Path, cores: int, memory_gb: int, work: Path) -> "DuckDBPyConnection":
@@ -31,8 +48,40 @@ def open_duckdb(warehouse: Path, cores: int, memory_gb: int, work: Path) -> "Duc
     return db
 
 
+def duckdb_query(db: "DuckDBPyConnection", sql: str, source: dict[str, Any] | None) -> "DuckDBPyRelation":
+    if source and source["kind"] == "csv":
+        columns = dict(column.split() for column in source["schema"].split(","))
+        db.read_csv(source["value"], header=True, columns=columns, auto_detect=False).create_view("source")
+    elif source:
+        db.read_parquet(f"{source['value']}/*/*.parquet", hive_partitioning=True).create_view("source")
+    return db.sql(sql)
+
+
 def duckdb_writer(db: "DuckDBPyConnection") -> Writer:
-    return lambda query, output: db.sql(query).write_parquet(output, compression="snappy", per_thread_output=True)
+    def write(job: Job) -> None:
+        duckdb_query(db, job.sql, job.source).write_parquet(job.output, compression="snappy", per_thread_output=True)
+
+    return write
+
+
+def delta_rs_writer() -> Writer:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+    from deltalake import DeltaTable, QueryBuilder
+
+    def write(job: Job) -> None:
+        if job.source:
+            result = QueryBuilder().register("source", DeltaTable(job.source["value"])).execute(job.sql).read_all()
+            Path(job.output).mkdir()
+            pq.write_table(pa.table(result), f"{job.output}/part-0.parquet", compression="snappy")
+            return
+        condition = job.sql.split("\nON ")[1].splitlines()[0]
+        updates = pq.read_table(f"{job.tables}/updates")
+        # Without streaming, it uses the source's statistics to skip files.
+        merge = DeltaTable(job.output).merge(updates, condition, "s", "t", streamed_exec=False)
+        merge.when_matched_update_all().when_not_matched_insert_all().execute()
+
+    return write
 
 
 def open_spark(cores: int, memory_gb: int, work: Path) -> "SparkSession":
@@ -64,15 +113,23 @@ def open_sail(mode: str) -> "SparkSession":
 
 
 def session_writer(session: "SparkSession", warehouse: Path, work: Path) -> Writer:
-    def write(query: str, output: str) -> None:
-        session.sql(query).write.option("compression", "snappy").parquet(output)
+    def write(job: Job) -> None:
+        if job.is_merge:
+            session.sql(job.sql.replace("${target}", job.output)).collect()
+            return
+        if source := job.source:
+            table = session.read.load(
+                source["value"], source["kind"], source.get("schema"), **source.get("options", {})
+            )
+            table.createOrReplaceTempView("source")
+        session.sql(job.sql).write.option("compression", "snappy").parquet(job.output)
 
     session.conf.set("spark.sql.ansi.enabled", "false")
     session.conf.set("spark.sql.session.timeZone", "UTC")
     for table in TABLES:
         session.read.parquet(f"{warehouse}/{table}").createOrReplaceTempView(table)
     # A first job loads classes and starts workers, which counts as start-up.
-    write("SELECT segment, count(*) AS users FROM users GROUP BY segment", str(work / "warm-up"))
+    write(Job("SELECT segment, count(*) AS users FROM users GROUP BY segment", str(work / "warm-up")))
     return write
 
 
@@ -81,6 +138,8 @@ def main() -> None:
     cores, memory_gb = int(sys.argv[3]), int(sys.argv[4])
     if engine == "duckdb":
         package, write = "duckdb", duckdb_writer(open_duckdb(warehouse, cores, memory_gb, work))
+    elif engine == "delta-rs":
+        package, write = "deltalake", delta_rs_writer()
     elif engine == "spark":
         package, write = "pyspark", session_writer(open_spark(cores, memory_gb, work), warehouse, work)
     else:
@@ -88,7 +147,7 @@ def main() -> None:
         package, write = "pysail", session_writer(session, warehouse, work)
     print("ready", metadata.version(package), flush=True)
     for line in sys.stdin:
-        write(*json.loads(line))
+        write(Job(**json.loads(line)))
         print("done", flush=True)
 
 

@@ -13,16 +13,23 @@ class Workload:
     file: Path
     # The same job as one query, which Spark, Sail and DuckDB all accept.
     sql: str
+    # The Flow's `input`, if the job must open it as the view `source`. Otherwise it reads tables that are open already.
+    source: dict[str, Any] | None = None
+    # The folder of the `tables` suite's data.
+    tables: Path | None = None
 
     @staticmethod
-    def load(kind: str) -> "Workload":
-        file = Path(__file__).with_name("flows") / f"{kind}.yaml"
+    def load(kind: str, tables: Path | None) -> "Workload":
+        file = next(Path(__file__).parent.glob(f"{'tables' if tables else 'flows'}/{kind}.*"))
+        if file.suffix == ".sql":
+            return Workload(kind, file, file.read_text().replace("${tables}", str(tables)), tables=tables)
         flow = yaml.safe_load(file.read_text())
-        sql = f"SELECT * FROM {flow['input']['value']}"
+        source = flow["input"] | {"value": flow["input"]["value"].format(tables=tables)} if tables else None
+        sql = f"SELECT * FROM {'source' if source else flow['input']['value']}"
         for task in flow["tasks"]:
             for stage in task["stages"]:
                 sql = query_of(stage).replace("__THIS__", f"({sql})")
-        return Workload(kind, file, sql)
+        return Workload(kind, file, sql, source, tables)
 
 
 def query_of(stage: dict[str, Any]) -> str:

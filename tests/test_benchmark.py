@@ -12,16 +12,16 @@ sys.path.insert(0, str(ROOT))
 from benchmarks.answers import fingerprint
 
 
-@pytest.mark.parametrize("data", ["numbers", "strings"])
-def test_every_kind_gives_duckdbs_answer(tmp_path, data):
-    options = ["--rows", "30k", "--data", data, "--memory", "4", "--cache", tmp_path, "--json", tmp_path / "out.json"]
-    engines = ["--engines", "duckdb,headrace-cluster,headrace", "--bin", BINARY]
+@pytest.mark.parametrize(("choice", "jobs"), [("--data=numbers", 18), ("--data=strings", 18), ("--suite=tables", 15)])
+def test_every_kind_gives_duckdbs_answer(tmp_path, choice, jobs):
+    options = ["--rows", "30k", choice, "--memory", "4", "--cache", tmp_path, "--json", tmp_path / "out.json"]
+    engines = ["--engines", "duckdb,delta-rs,headrace-cluster,headrace", "--bin", BINARY]
     command = [sys.executable, "-m", "benchmarks", *options, *engines]
     done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "geometric mean" in done.stdout
+    assert "Every answer is right." in done.stdout
     results = json.loads((tmp_path / "out.json").read_text())["results"]
-    assert len(results) == 18
+    assert len(results) == jobs
     assert all(result["seconds"] > 0 and result["fault"] is None for result in results)
 
 

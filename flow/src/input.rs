@@ -21,11 +21,6 @@ enum Kind {
 
 const KINDS: &[(&str, Kind)] = &[
     ("hive_table", Kind::Table),
-    ("parquet", Kind::Files("parquet")),
-    ("delta", Kind::Files("delta")),
-    ("csv", Kind::Files("csv")),
-    ("json", Kind::Files("json")),
-    ("orc", Kind::Files("orc")),
     ("extractor", Kind::Extractor),
     ("source", Kind::Source),
     ("feature_group", Kind::FeatureGroup),
@@ -33,7 +28,7 @@ const KINDS: &[(&str, Kind)] = &[
 
 pub fn read(block: Item<'_>, common: &Common, bindings: &Bindings) -> Result<Relation> {
     let block = block.fields(&["kind", "value", "options", "schema"])?;
-    let kind = block.optional("kind", |kind| kind.choice(KINDS))?.unwrap_or(Kind::Table);
+    let kind = block.optional("kind", |kind| kind_or_format(kind, KINDS, Kind::Files))?.unwrap_or(Kind::Table);
     let value = block.need("value")?.filled_from(bindings);
     let connector = match kind {
         Kind::Table => Connector::table(table_name(value)?),
@@ -73,6 +68,12 @@ fn read_connector(connector: Connector, block: Fields<'_>) -> Result<Relation> {
         Some(rows) => read.limit(rows),
         None => read,
     })
+}
+
+/// One of `kinds`, or a file format, which is a kind too.
+pub fn kind_or_format<K: Copy>(kind: &Item<'_>, kinds: &[(&str, K)], files: fn(&'static str) -> K) -> Result<K> {
+    let formats = ["parquet", "delta", "csv", "json", "orc"].map(|format| (format, files(format)));
+    kind.choice(&[kinds, &formats].concat())
 }
 
 /// Refuses `keys`, which mean nothing for this kind of input or output.

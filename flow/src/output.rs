@@ -7,7 +7,7 @@ use crate::Inspector;
 use crate::common::Common;
 use crate::connector::{Connector, Place, table_name};
 use crate::feature_group::Definition;
-use crate::input::refuse_for;
+use crate::input::{kind_or_format, refuse_for};
 use crate::item::{Fields, Item};
 use crate::placeholders::Bindings;
 use crate::selection::Selection;
@@ -28,11 +28,6 @@ const KINDS: &[(&str, Kind)] = &[
     ("arrow_dataframe", Kind::DataFrame),
     ("pandas_dataframe", Kind::DataFrame),
     ("hive_table", Kind::Table),
-    ("parquet", Kind::Files("parquet")),
-    ("delta", Kind::Files("delta")),
-    ("csv", Kind::Files("csv")),
-    ("json", Kind::Files("json")),
-    ("orc", Kind::Files("orc")),
     ("loader", Kind::Loader),
     ("feature_group", Kind::FeatureGroup),
     ("feature_serving", Kind::FeatureServing),
@@ -67,7 +62,7 @@ impl<'a> Output<'a> {
     pub fn read(block: Item<'a>, common: &Common, bindings: &'a Bindings) -> Result<Self> {
         let block = block.fields(&["kind", "value", "mode", "partition_by", "options"])?;
         let value = || block.need("value").map(|value| value.filled_from(bindings));
-        match block.optional("kind", |kind| kind.choice(KINDS))?.unwrap_or(Kind::DataFrame) {
+        match block.optional("kind", |kind| kind_or_format(kind, KINDS, Kind::Files))?.unwrap_or(Kind::DataFrame) {
             Kind::DataFrame => {
                 refuse_for("an output whose `kind` writes nothing", block, &["mode", "partition_by", "options"])?;
                 Ok(Self::Rows)

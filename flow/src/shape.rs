@@ -66,12 +66,12 @@ impl<'a> Shape<'a> {
 
 fn find_class(name: Item<'_>, dialect: Dialect) -> Result<&'static Class> {
     let (classes, whose) = match (dialect, name.key) {
-        (Dialect::Spark, "transformer_class") => (stages::SPARK_2X, "a Spark task's `transformer_class`"),
-        (Dialect::Spark, _) => (stages::SPARK, "a Spark task"),
-        (Dialect::DuckDb, _) => (stages::DUCKDB, "a DuckDB task"),
+        (Dialect::Spark, "transformer_class") => ([stages::SPARK_2X, &[]], "a Spark task's `transformer_class`"),
+        (Dialect::Spark, _) => ([stages::BASIC, stages::SPARK], "a Spark task"),
+        (Dialect::DuckDb, _) => ([stages::BASIC, stages::DUCKDB], "a DuckDB task"),
     };
     let wanted = name.class_name()?;
-    let mut classes = classes.iter().chain(stages::EVERYWHERE);
+    let mut classes = classes.into_iter().flatten().chain(stages::EVERYWHERE);
     let known: Vec<&str> = classes.clone().map(|class| class.name).collect();
     classes.find(|class| class.name == wanted).ok_or_else(|| {
         let message = format!("`{wanted}` is not a stage class of {whose}. The classes are {}.", known.join(", "));

@@ -78,14 +78,10 @@ pub const SHORT_FORMS: &[Class] = &[
     plain("select", &["select"], |input, stage| columns::select(input, stage, "select")),
 ];
 
+/// In both dialects, but not in the shape of Seeknal 2.x.
+pub const BASIC: &[Class] = &[SQL, FILTER, ADD_COLUMN, SELECT, DROP, RENAME, WINDOW];
+
 pub const SPARK: &[Class] = &[
-    SQL,
-    FILTER,
-    ADD_COLUMN,
-    SELECT,
-    DROP,
-    RENAME,
-    WINDOW,
     plain("AddColumnRenamed", &[IN, OUT], columns::copy),
     plain("Coalesce", &[INS, OUT], columns::coalesce),
     plain("CastColumn", &[IN, OUT, "dataType", "precision", "scale"], columns::cast_spark),
@@ -151,16 +147,7 @@ pub const SPARK_2X: &[Class] = &[
     plain("FunctionAggregator", &["group_by_columns", "aggregations"], group_by::functions),
 ];
 
-pub const DUCKDB: &[Class] = &[
-    SQL,
-    FILTER,
-    ADD_COLUMN,
-    SELECT,
-    DROP,
-    RENAME,
-    WINDOW,
-    plain("CastColumn", &[IN, OUT, "dataType"], columns::cast_duckdb),
-];
+pub const DUCKDB: &[Class] = &[plain("CastColumn", &[IN, OUT, "dataType"], columns::cast_duckdb)];
 
 /// The `statement` that DuckDB exports of the two joins carry is never read, since it can be invalid.
 pub const EVERYWHERE: &[Class] = &[
