@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 from deltalake import Field, Schema, convert_to_deltalake
+from deltalake.schema import PrimitiveType
 
 from benchmarks.data import DAYS, made_once
 
@@ -29,7 +30,7 @@ def link_copy(source: Path, copy: Path) -> None:
 def generate(into: Path, warehouse: Path, rows: int) -> None:
     for name in ("events_parquet", "events_delta"):
         link_copy(warehouse / "events", into / name)
-    partitions = Schema([Field("date_id", "integer")])
+    partitions = Schema([Field("date_id", PrimitiveType("integer"))])
     convert_to_deltalake(into / "events_delta", partition_by=partitions, partition_strategy="hive")
 
     days = sorted(str(file) for file in warehouse.glob("events/*/*.parquet"))

@@ -4,7 +4,7 @@ use super::{ALL, Effect};
 use crate::error::{Error, Result};
 
 /// Names, or beginnings of names, that only size or tune Spark.
-const INERT_PREFIXES: &[&str] = &[
+pub(super) const INERT_PREFIXES: &[&str] = &[
     "spark.app.",
     "spark.blockManager.",
     "spark.broadcast.",
@@ -75,7 +75,7 @@ const INERT_PREFIXES: &[&str] = &[
 ];
 
 /// Settings of which Headrace has one behaviour, with the value that names it.
-const FIXED: &[(&str, &str)] = &[
+pub(super) const FIXED: &[(&str, &str)] = &[
     ("spark.hadoop.hive.exec.dynamic.partition", "true"),
     ("spark.hadoop.hive.exec.dynamic.partition.mode", "nonstrict"),
     ("spark.sql.catalog.spark_catalog", "org.apache.spark.sql.delta.catalog.DeltaCatalog"),
