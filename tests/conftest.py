@@ -7,7 +7,7 @@ pytest_plugins = ["services"]
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     """Shared by all tests that leave its processes alone."""
-    with Cluster(tmp_path_factory.mktemp("cluster")) as running:
+    with Cluster(tmp_path_factory.mktemp("cluster"), memory="2g") as running:
         yield running
 
 

@@ -91,7 +91,7 @@ class Headrace:
 class Cluster:
     """A scheduler and one-core executors with separate work folders. Use it in a `with`."""
 
-    def __init__(self, folder, executors=2, conf=None, env=None, memory="2g"):
+    def __init__(self, folder, executors=2, conf=None, env=None, memory="1g"):
         self.folder, self.memory = Path(folder), memory
         self.flags, self.variables = conf_flags(conf), environment(**(env or {}))
         self.processes, self.executors = [], []

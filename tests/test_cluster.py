@@ -44,8 +44,9 @@ def assert_gaps(folder):
     assert totals == (1_000_000, ROWS - KEYS, (ROWS - KEYS) * KEYS)
 
 
-def test_both_executors_run_tasks_and_exchange_shuffle_data(tmp_path, events):
-    with Cluster(tmp_path / "cluster") as cluster:
+@pytest.mark.parametrize("memory", ["1g", "4g"], ids=["shuffle on disk", "shuffle in memory"])
+def test_both_executors_run_tasks_and_exchange_shuffle_data(tmp_path, events, memory):
+    with Cluster(tmp_path / "cluster", memory=memory) as cluster:
         headrace = Headrace(tmp_path, cluster.master, MANY_TASKS)
         headrace.submit(three_stages(events))
         assert_gaps(tmp_path / "out")

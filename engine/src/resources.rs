@@ -10,6 +10,7 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::SessionConfig;
 use headrace_functions::errors::OrError;
+use headrace_functions::filters::GuardFilters;
 use headrace_operators::Mode;
 use headrace_plan::settings::BROADCAST_THRESHOLD;
 use headrace_plan::{Error, Result, Settings};
@@ -45,6 +46,11 @@ impl Resources {
             work_dir: work_dir.unwrap_or_else(std::env::temp_dir),
         })
     }
+
+    /// The memory that operators and shuffle data may reserve.
+    pub fn pool_bytes(&self) -> usize {
+        ((self.memory - FIXED_OVERHEAD) / 100 * POOL_PERCENT) as usize
+    }
 }
 
 /// A cgroup's limit is the process's own. A machine is shared with the page cache and other programs.
@@ -68,12 +74,11 @@ impl Engine {
             Error::invalid(format!("Cannot use {} as a work folder: {error}.", resources.work_dir.display()))
         })?;
         let stores = Arc::new(Stores::new(settings));
-        let pool_bytes = (resources.memory - FIXED_OVERHEAD) / 100 * POOL_PERCENT;
         let disk = DiskManagerBuilder::default()
             .with_mode(DiskManagerMode::Directories(vec![scratch.path().to_owned()]))
             .with_max_temp_directory_size(u64::MAX);
         let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(FairSpillPool::new(pool_bytes as usize)))
+            .with_memory_pool(Arc::new(FairSpillPool::new(resources.pool_bytes())))
             .with_disk_manager_builder(disk)
             .with_object_store_registry(Arc::clone(&stores) as _)
             .build_arc()
@@ -89,6 +94,7 @@ impl Engine {
     pub fn state(&self, config: SessionConfig, mode: Mode) -> SessionStateBuilder {
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(Arc::clone(&self.runtime));
         headrace_operators::install(builder.with_default_features(), mode)
+            .with_physical_optimizer_rule(Arc::new(GuardFilters))
     }
 
     pub fn config(settings: &Settings, partitions: usize, mode: Mode) -> SessionConfig {

@@ -24,6 +24,8 @@ use tonic::service::interceptor::InterceptedService;
 use tracing::warn;
 
 const REJOIN_INTERVAL: Duration = Duration::from_millis(250);
+/// Shuffle data may fill half of the memory beyond this, and goes to disk after that.
+const OPERATOR_BYTES_PER_CORE: usize = 1 << 30;
 
 pub struct ExecutorOptions {
     pub schedulers: Vec<Address>,
@@ -50,12 +52,15 @@ pub async fn serve(options: ExecutorOptions) -> Result<()> {
     let cores = options.resources.cores;
     let compute = Threads::new(cores)?;
     let (listener, flight) = transport::listen(options.bind, options.flight_port, "--port").await?;
-    let store = Arc::new(ShuffleStore::new(engine.scratch_dir().to_owned()));
+    let state = engine.state(Engine::config(&options.settings, cores, Mode::Staged), Mode::Staged).build();
+    let shuffle_bytes = options.resources.pool_bytes().saturating_sub(cores * OPERATOR_BYTES_PER_CORE) / 2;
+    let pool = &state.runtime_env().memory_pool;
+    let store = Arc::new(ShuffleStore::new(engine.scratch_dir().to_owned(), pool, shuffle_bytes));
     let server = transport::server()
         .add_service(InterceptedService::new(flight_service(Arc::clone(&store)), options.token.guard()))
         .serve_with_incoming(transport::incoming(listener));
     let executor = Arc::new(Executor {
-        state: engine.state(Engine::config(&options.settings, cores, Mode::Staged), Mode::Staged).build(),
+        state,
         codec: PlanCodec::new(ShuffleCodec::new),
         compute: Handle::clone(&compute),
         options,

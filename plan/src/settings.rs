@@ -3,6 +3,8 @@
 
 mod declared;
 mod foreign;
+#[cfg(test)]
+mod page;
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Reads shuffle data, from this executor's disk or from another's Flight port.
+//! Reads shuffle data, from this executor's store or from another's Flight port.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -59,11 +59,14 @@ impl Fetcher {
             .chunk_by(|a, b| a.executor == b.executor)
             .map(|run| {
                 let parts = run.iter().map(|location| (location.attempt, location.partition)).collect();
-                let blocks = match local {
+                let batches = match local {
                     Some((executor, store)) if executor == run[0].executor => read_local(store, parts),
-                    _ => Arc::clone(self).read_remote(run[0].address.clone(), parts).boxed(),
+                    _ => Arc::clone(self)
+                        .read_remote(run[0].address.clone(), parts)
+                        .map(|bytes| block::read(bytes?).map_err(Error::failed))
+                        .boxed(),
                 };
-                decode(blocks, run)
+                counted(batches, run)
             })
             .collect();
         stream::iter(sources).flatten().boxed()
@@ -120,22 +123,21 @@ impl Fetcher {
     }
 }
 
-fn read_local(store: &ShuffleStore, parts: Vec<(AttemptId, u32)>) -> BoxStream<'static, Result<Bytes>> {
+fn read_local(store: &ShuffleStore, parts: Vec<(AttemptId, u32)>) -> BoxStream<'static, Result<RecordBatch>> {
     match store.blocks(&parts) {
-        Ok(blocks) => stream::iter(blocks).map(|block| block.read().map_err(Error::failed)).boxed(),
+        Ok(blocks) => stream::iter(blocks).map(|block| block.batch().map_err(Error::failed)).boxed(),
         Err(error) => stream::iter([Err(Error::failed(error))]).boxed(),
     }
 }
 
 /// Fails unless the blocks hold exactly the rows that the scheduler was told of.
-fn decode(blocks: BoxStream<'static, Result<Bytes>>, run: &[Location]) -> Batches {
+fn counted(blocks: BoxStream<'static, Result<RecordBatch>>, run: &[Location]) -> Batches {
     let expected: u64 = run.iter().map(|location| location.rows).sum();
     let Location { executor, stage, .. } = run[0].clone();
     let lost = move |cause: &dyn Display| InputLost { executor: executor.clone(), stage, cause: cause.to_string() };
     stream::try_unfold((blocks, 0), move |(mut blocks, rows)| async move {
         match blocks.try_next().await? {
-            Some(bytes) => {
-                let batch = block::read(bytes).map_err(Error::failed)?;
+            Some(batch) => {
                 let rows = rows + batch.num_rows() as u64;
                 Ok(Some((batch, (blocks, rows))))
             }

@@ -1,9 +1,9 @@
 //! Moves the rows between a job's stages.
 //!
-//! A task's [`ShuffleWriteExec`] appends blocks to one file for each of its partitions, where a block
-//! is an Arrow IPC stream of about a megabyte. The executor's [`ShuffleStore`] remembers which blocks
-//! belong to which output partition, and serves them over Arrow Flight. A later task's
-//! [`ShuffleReadExec`] reads its own executor's blocks from disk and fetches the rest.
+//! A task's [`ShuffleWriteExec`] gathers its rows into blocks of about a megabyte, each for one output
+//! partition. The executor's [`ShuffleStore`] keeps them in memory while there is room, and in files after
+//! that, and serves them over Arrow Flight. A later task's [`ShuffleReadExec`] takes its own executor's
+//! blocks from the store and fetches the rest.
 //!
 //! Ballista tracks where each output lies, and reruns the lost ones. Its own writer and reader are not
 //! used: they name files by task ids that repeat when a stage is rerun, cannot send a token, hold a

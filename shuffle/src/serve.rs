@@ -27,8 +27,9 @@ pub fn flight_service(store: Arc<ShuffleStore>) -> FlightServiceServer<impl Flig
 struct Blocks(Arc<ShuffleStore>);
 
 async fn read(block: Block) -> Result<FlightData, Status> {
-    let bytes = tokio::task::spawn_blocking(move || block.read()).await.map_err(std::io::Error::other);
-    Ok(FlightData::new().with_data_body(bytes.flatten().map_err(|error| Status::not_found(error.to_string()))?))
+    let bytes =
+        tokio::task::spawn_blocking(move || block.encoded()).await.map_err(|e| Status::internal(e.to_string()))?;
+    Ok(FlightData::new().with_data_body(bytes.map_err(|error| Status::not_found(error.to_string()))?))
 }
 
 fn refuse<T>() -> Reply<T> {

@@ -1,4 +1,4 @@
-//! The shuffle files of one executor.
+//! The shuffle data of one executor.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -7,37 +7,87 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use arrow::error::ArrowError;
 use bytes::Bytes;
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation};
+use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use headrace_proto::tasks::{AttemptId, PartitionSize};
 use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempPath};
 
+use crate::block;
+
+/// For the schema and padding that IPC adds to a batch.
+const HEADER_ROOM: usize = 4 << 10;
+
 /// The index is held in memory alone, since an executor's outputs count as lost once it restarts.
 pub struct ShuffleStore {
     folder: PathBuf,
+    /// Of the store's own share, and of the pool that operators use too.
+    memory: [MemoryReservation; 2],
     outputs: Mutex<HashMap<AttemptId, HashMap<u32, Vec<Block>>>>,
 }
 
-/// The file is deleted with the last of its blocks.
 #[derive(Clone)]
 pub(crate) struct Block {
-    pub file: Arc<TempPath>,
-    pub offset: u64,
+    pub place: Place,
     pub bytes: u64,
     pub rows: u64,
 }
 
+#[derive(Clone)]
+pub(crate) enum Place {
+    Memory {
+        batch: RecordBatch,
+        _reserved: Arc<[MemoryReservation; 2]>,
+    },
+    /// The file is deleted with the last of its blocks.
+    File {
+        path: Arc<TempPath>,
+        offset: u64,
+    },
+}
+
 impl Block {
-    pub fn read(&self) -> io::Result<Bytes> {
-        let mut buffer = vec![0; self.bytes as usize];
-        File::open(&*self.file)?.read_exact_at(&mut buffer, self.offset)?;
-        Ok(buffer.into())
+    pub fn batch(&self) -> Result<RecordBatch, ArrowError> {
+        match &self.place {
+            Place::Memory { batch, .. } => Ok(batch.clone()),
+            Place::File { .. } => block::read(self.encoded()?),
+        }
+    }
+
+    pub fn encoded(&self) -> Result<Bytes, ArrowError> {
+        match &self.place {
+            Place::Memory { batch, .. } => {
+                let mut buffer = Vec::with_capacity(self.bytes as usize + HEADER_ROOM);
+                block::write(batch, &mut buffer)?;
+                Ok(buffer.into())
+            }
+            Place::File { path, offset } => {
+                let mut buffer = vec![0; self.bytes as usize];
+                File::open(path.as_ref())?.read_exact_at(&mut buffer, *offset)?;
+                Ok(buffer.into())
+            }
+        }
     }
 }
 
 impl ShuffleStore {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, outputs: Mutex::default() }
+    /// Blocks stay in memory while they take at most `memory_bytes` and `pool` has room.
+    pub fn new(folder: PathBuf, pool: &Arc<dyn MemoryPool>, memory_bytes: usize) -> Self {
+        let share: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(memory_bytes));
+        let memory = [&share, pool].map(|pool| MemoryConsumer::new("shuffle").register(pool));
+        Self { folder, memory, outputs: Mutex::default() }
+    }
+
+    /// `None` if the batch must go to a file.
+    pub(crate) fn hold(&self, batch: &RecordBatch) -> Option<Block> {
+        let reserved = self.memory.each_ref().map(MemoryReservation::new_empty);
+        let held = get_record_batch_memory_size(batch);
+        reserved.iter().try_for_each(|reservation| reservation.try_grow(held)).ok()?;
+        let place = Place::Memory { batch: batch.clone(), _reserved: Arc::new(reserved) };
+        Some(Block { place, bytes: block::size(batch) as u64, rows: batch.num_rows() as u64 })
     }
 
     /// Makes room for an attempt's output. Blocks that come after [`Self::remove`] are dropped.
@@ -45,7 +95,7 @@ impl ShuffleStore {
         self.outputs.lock().insert(attempt, HashMap::new());
     }
 
-    /// Forgets an attempt's output. Dropping the result deletes its files.
+    /// Forgets an attempt's output. Dropping the result frees its memory and files.
     pub fn remove(&self, attempt: AttemptId) -> impl Send + use<> {
         self.outputs.lock().remove(&attempt)
     }

@@ -19,7 +19,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Par
 use futures::{TryStreamExt, stream};
 use tempfile::TempPath;
 
-use crate::store::Block;
+use crate::store::{Block, Place};
 use crate::{TaskShuffle, block};
 
 /// Small pieces wait until their partition has this much, so that blocks are worth a message each.
@@ -95,22 +95,22 @@ enum Route {
 }
 
 async fn store(mut input: SendableRecordBatchStream, mut route: Route, slots: usize, task: &TaskShuffle) -> Result<()> {
-    let mut file = BlockFile::new(task, slots);
+    let mut blocks = BlockWriter::new(task, slots);
     while let Some(batch) = input.try_next().await? {
         match &mut route {
-            Route::Hash(partitioner) => partitioner.partition(batch, |slot, piece| file.push(slot, &piece))?,
-            Route::Whole(_) => file.push(0, &batch)?,
+            Route::Hash(partitioner) => partitioner.partition(batch, |slot, piece| blocks.push(slot, &piece))?,
+            Route::Whole(_) => blocks.push(0, &batch)?,
         }
     }
     let name = |slot| if let Route::Whole(partition) = route { partition } else { slot as u32 };
-    task.store.add(task.attempt, file.finish()?.into_iter().map(|(slot, block)| (name(slot), block)).collect());
+    task.store.add(task.attempt, blocks.finish()?.into_iter().map(|(slot, block)| (name(slot), block)).collect());
     Ok(())
 }
 
-/// Writes on the task's own thread: the bytes are still in its cache, and only reach the page cache.
-struct BlockFile<'a> {
+/// Gathers one stream's rows into blocks.
+struct BlockWriter<'a> {
     task: &'a TaskShuffle,
-    /// Made at the first block.
+    /// Made at the first block that memory cannot hold.
     file: Option<(BufWriter<File>, Arc<TempPath>)>,
     length: u64,
     waiting: Vec<(Vec<RecordBatch>, usize)>,
@@ -118,7 +118,7 @@ struct BlockFile<'a> {
     blocks: Vec<(usize, Block)>,
 }
 
-impl<'a> BlockFile<'a> {
+impl<'a> BlockWriter<'a> {
     fn new(task: &'a TaskShuffle, slots: usize) -> Self {
         let block_bytes = BLOCK_BYTES.min(WAITING_BYTES / slots);
         Self { task, file: None, length: 0, waiting: vec![(Vec::new(), 0); slots], block_bytes, blocks: Vec::new() }
@@ -151,6 +151,16 @@ impl<'a> BlockFile<'a> {
             [only] => only.clone(),
             [first, ..] => concat_batches(first.schema_ref(), &pieces)?,
         };
+        let block = match self.task.store.hold(&batch) {
+            Some(block) => block,
+            None => self.append(&batch)?,
+        };
+        self.blocks.push((slot, block));
+        Ok(())
+    }
+
+    /// Writes on the task's own thread: the bytes are still in its cache, and only reach the page cache.
+    fn append(&mut self, batch: &RecordBatch) -> Result<Block> {
         let (writer, path) = match &mut self.file {
             Some(file) => file,
             absent => {
@@ -158,11 +168,10 @@ impl<'a> BlockFile<'a> {
                 absent.insert((BufWriter::with_capacity(64 << 10, file), Arc::new(path)))
             }
         };
-        block::write(&batch, &mut *writer)?;
+        block::write(batch, &mut *writer)?;
         let offset = std::mem::replace(&mut self.length, writer.stream_position()?);
-        let rows = batch.num_rows() as u64;
-        self.blocks.push((slot, Block { file: Arc::clone(path), offset, bytes: self.length - offset, rows }));
-        Ok(())
+        let place = Place::File { path: Arc::clone(path), offset };
+        Ok(Block { place, bytes: self.length - offset, rows: batch.num_rows() as u64 })
     }
 
     fn finish(mut self) -> Result<Vec<(usize, Block)>> {

@@ -19,7 +19,7 @@ fn page() -> String {
     format!(
         "# Settings
 
-<!-- Made from plan/src/settings. To renew it: HEADRACE_WRITE_DOCS=1 scripts/test -->
+<!-- Made from plan/src/settings. To renew it: HEADRACE_UPDATE_DOCS=1 scripts/test -->
 
 Give settings with `--conf KEY=VALUE`, in a `--properties-file`, or with `SET` in SQL. A name that starts with `spark.` or
 `headrace.` and is not on this page is refused, since ignoring it could change results. Any other name is yours, for
@@ -45,8 +45,11 @@ Settings that start with one of these only size or tune Spark:
 #[test]
 fn the_page_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
-    if std::env::var_os("HEADRACE_WRITE_DOCS").is_some() {
+    if std::env::var_os("HEADRACE_UPDATE_DOCS").is_some() {
         std::fs::write(path, page()).unwrap();
     }
-    assert!(std::fs::read_to_string(path).is_ok_and(|text| text == page()), "Run the tests with HEADRACE_WRITE_DOCS=1.");
+    assert!(
+        std::fs::read_to_string(path).is_ok_and(|text| text == page()),
+        "Run the tests with HEADRACE_UPDATE_DOCS=1."
+    );
 }

@@ -25,6 +25,8 @@ use super::{Cluster, Member, lineage};
 
 /// Ballista announces new stages, but not the tasks that it retries.
 const RETRY_POLL: Duration = Duration::from_millis(200);
+/// A poll is also how Ballista knows that an executor lives.
+const IDLE_POLL: Duration = Duration::from_secs(60);
 
 pub struct TaskService(pub Arc<Cluster>);
 
@@ -76,6 +78,7 @@ impl Link {
             if let Err(status) = self.take_work().await {
                 break status.message().to_owned();
             }
+            let pause = if self.cluster.runs.lock().is_empty() { IDLE_POLL } else { RETRY_POLL };
             tokio::select! {
                 report = reports.message() => match report {
                     Ok(Some(FromExecutor::Progress(readings))) => self.note_progress(readings),
@@ -83,7 +86,7 @@ impl Link {
                     Ok(Some(FromExecutor::Hello(_)) | None) | Err(_) => break "Its connection ended.".to_owned(),
                 },
                 _ = changes.changed() => {}
-                () = tokio::time::sleep(RETRY_POLL) => {}
+                () = tokio::time::sleep(pause) => {}
             }
         };
         self.leave(cause).await;
