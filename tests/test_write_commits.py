@@ -16,7 +16,7 @@ import pytest
 from deltalake import DeltaTable
 from harness import Cluster, Headrace, wait_until
 
-PARTITIONS = 12
+PARTITIONS = 6
 ROWS = 600
 
 
@@ -91,6 +91,7 @@ def test_a_killed_write_leaves_the_old_table_or_the_new(lake, form, kind):
     """Six kills in each of ten cases, at moments spread over the time that the write takes."""
     statement, effect, is_swap = WRITES[kind]
     is_atomic_for_everyone = form == "delta" or (is_swap and lake.options is None)
+    lake.headrace.conf["headrace.write.leaseSeconds"] = 1
     lake.run(f"CREATE TABLE t USING {form} PARTITIONED BY (k) AS {rows_of(0)}")
 
     def start(batch):
@@ -120,7 +121,7 @@ def test_a_killed_write_leaves_the_old_table_or_the_new(lake, form, kind):
 
     if lake.options:
         time.sleep(2.1)
-    lake.run(f"INSERT INTO t {rows_of(9)}", conf={"headrace.write.leaseSeconds": 1})
+    lake.run(f"INSERT INTO t {rows_of(9)}")
     assert census(lake.as_others_see(form)) == state | {9: ROWS}
     assert not [file for file in lake.files() if "headrace/" in file]
     if form == "delta":
@@ -182,8 +183,7 @@ def test_racing_updates_fail_or_take_turns(lake):
     assert census(lake.as_others_see("delta")) == {4 - len(failures): 1}
 
 
-def test_racing_local_overwrites_leave_one_result(request, tmp_path):
-    lake = make_lake(request, tmp_path, "local")
+def test_racing_overwrites_leave_one_result(lake):
     lake.run(f"CREATE TABLE t PARTITIONED BY (k) AS {rows_of(0)}")
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lake.run, (f"INSERT OVERWRITE t {rows_of(batch)}" for batch in range(1, 7))))

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from test_read_delta import bitmap, field, read_with_delta_rs, write_log, z85
 
 CREATE = """CREATE TABLE t (id INT, name STRING, day INT) USING delta PARTITIONED BY (day);
     INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 1), (3, 'c', 2), (4, NULL, 3);"""
@@ -107,6 +108,19 @@ def test_constraints(embedded):
     assert rows(table(embedded)) == [(0, "b"), (1, "a")]
 
 
+def test_not_null_inside_another_writers_columns(embedded):
+    required = pa.field("x", pa.int32(), nullable=False)
+    schema = pa.schema({"s": pa.struct([required]), "l": pa.list_(required.with_name("element"))})
+    write_deltalake(embedded.cwd / "d", schema.empty_table())
+    run(embedded, "INSERT INTO delta.`d` VALUES (struct(1), array(1)), (NULL, NULL)")
+    assert "`s.x`" in embedded.error("INSERT INTO delta.`d` VALUES (struct(NULL), NULL)")
+    assert "`l.element`" in embedded.error("INSERT INTO delta.`d` VALUES (NULL, array(1, NULL))")
+    assert read_with_delta_rs(embedded.cwd / "d", "SELECT * FROM t ORDER BY l NULLS LAST") == [
+        {"s": {"x": 1}, "l": [1]},
+        {"s": None, "l": None},
+    ]
+
+
 def test_statistics_bound_the_values(embedded):
     run(
         embedded,
@@ -170,6 +184,25 @@ def test_features_that_are_not_honoured_are_refused_by_name(embedded, feature):
         protocol = {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": [feature, "domainMetadata"]}
         (embedded.cwd / f"d/_delta_log/{1:020}.json").write_text(json.dumps({"protocol": protocol}))
     assert f"`{feature}`" in embedded.error("DELETE FROM delta.`d` WHERE id = 1")
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("UPDATE delta.`d` SET n = 9 WHERE n < 2", [2, 9]),
+        ("DELETE FROM delta.`d` WHERE n > 0", [0]),
+        ("OPTIMIZE 'd'", [0, 2]),
+    ],
+)
+def test_rows_that_a_vector_deleted_stay_deleted(embedded, statement, expected):
+    (embedded.cwd / "d").mkdir()
+    pq.write_table(pa.table({"n": range(4)}), embedded.cwd / "d/old.parquet")
+    gone = bitmap([1, 3])
+    vector = {"storageType": "i", "pathOrInlineDv": z85(gone), "sizeInBytes": len(gone), "cardinality": 2}
+    add = {"path": "old.parquet", "deletionVector": vector, "stats": '{"numRecords": 4}'}
+    write_log(embedded.cwd / "d", [field("n", "long")], [add], ["deletionVectors"])
+    run(embedded, statement)
+    assert (table(embedded, "d").version(), rows(table(embedded, "d"))) == (1, [(n,) for n in expected])
 
 
 def test_create_adopts_or_replaces(embedded):

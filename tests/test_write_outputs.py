@@ -182,10 +182,10 @@ def test_explain_touches_nothing(embedded):
 
 
 def test_parquet_is_snappy_with_plain_types(embedded):
-    sql = "SELECT name, TIMESTAMP'2024-01-02 03:04:05.678901' AS at, array(name) AS names FROM __THIS__"
+    sql = "SELECT name, TIMESTAMP'2024-01-02 03:04:05.678901' AS at, array(name) AS names, NULL AS n FROM __THIS__"
     embedded.submit(flow(embedded, [1], {"kind": "parquet", "value": "out"}, sql))
     [file] = (embedded.cwd / "out").glob("part-*.snappy.parquet")
-    assert pq.read_schema(file).types == [pa.string(), pa.timestamp("us", "UTC"), pa.list_(pa.string())]
+    assert pq.read_schema(file).types == [pa.string(), pa.timestamp("us", "UTC"), pa.list_(pa.string()), pa.null()]
     assert pq.read_metadata(file).row_group(0).column(0).compression == "SNAPPY"
 
 

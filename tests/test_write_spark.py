@@ -90,6 +90,14 @@ def test_spark_reads_odd_partition_values(embedded, spark, form):
     assert sorted(set(folders)) == sorted(row[0] for row in spark.sql(f"SHOW PARTITIONS odd_{form}").collect())
 
 
+@pytest.mark.parametrize("machine", ["UTC", "America/New_York"])
+def test_orc_times_survive_any_zones(embedded, machine):
+    times = "SELECT TIMESTAMP'2024-01-01 10:00:00' AS winter, TIMESTAMP'1965-07-01 10:00:00.25' AS summer"
+    options = {"conf": {"spark.sql.session.timeZone": "Asia/Jakarta"}, "env": {"TZ": machine}}
+    stored = embedded.rows(f"CREATE TABLE t USING orc AS {times}; SELECT * FROM t", **options)
+    assert stored == embedded.rows(times, **options)
+
+
 def from_delta(folder, where="true"):
     reader = QueryBuilder().register("t", DeltaTable(folder)).execute(f"SELECT * FROM t WHERE {where} ORDER BY id")
     return pa.table(reader.read_all()).to_pylist()

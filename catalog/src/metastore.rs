@@ -9,7 +9,6 @@ use headrace_storage::{FileIndex, Folder, Location, Partition, Stores};
 
 use crate::entry::{Content, Database, Definition, Entry, Name, ViewText};
 use crate::registry::Registry;
-use crate::warehouse::discover_partitions;
 
 pub(crate) struct HiveRegistry {
     pub metastore: Metastore,
@@ -146,10 +145,11 @@ impl Registry for HiveRegistry {
         !entry.definition.unlisted_partitions
     }
 
-    async fn partitions(&self, entry: &Entry) -> Result<Vec<Partition>> {
-        match self.registers_partitions(entry) {
-            true => self.metastore.partitions(&to_table(entry)).await,
-            false => discover_partitions(&self.stores, entry).await,
+    async fn recorded_partitions(&self, entry: &Entry) -> Result<Vec<Partition>> {
+        if self.registers_partitions(entry) {
+            self.metastore.partitions(&to_table(entry)).await
+        } else {
+            Ok(Vec::new())
         }
     }
 

@@ -1,10 +1,12 @@
 //! Where definitions are kept.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use headrace_plan::Result;
-use headrace_storage::{FileIndex, Location, Partition};
+use headrace_storage::write::settled;
+use headrace_storage::{FileIndex, Location, Partition, Stores, partition};
 
 use crate::entry::{Database, Entry, Name};
 
@@ -58,7 +60,8 @@ pub(crate) trait Registry: Send + Sync {
     /// Whether a partition exists by being registered, and not by having a folder.
     fn registers_partitions(&self, entry: &Entry) -> bool;
 
-    async fn partitions(&self, entry: &Entry) -> Result<Vec<Partition>>;
+    /// Unless it [registers](Self::registers_partitions) them, a table also has a partition for each folder.
+    async fn recorded_partitions(&self, entry: &Entry) -> Result<Vec<Partition>>;
 
     /// None of them exists yet.
     async fn add_partitions(&self, entry: &Entry, partitions: &[Partition]) -> Result<()>;
@@ -67,4 +70,36 @@ pub(crate) trait Registry: Send + Sync {
 
     /// Finds the files of a partitioned table for each scan.
     async fn partition_index(&self, entry: &Entry) -> Result<Arc<dyn FileIndex>>;
+}
+
+/// The recorded partitions, and those that exist by having a folder.
+pub(crate) async fn all_partitions(registry: &dyn Registry, stores: &Stores, entry: &Entry) -> Result<Vec<Partition>> {
+    let mut partitions = registry.recorded_partitions(entry).await?;
+    if !registry.registers_partitions(entry) {
+        let recorded: HashSet<Location> = partitions.iter().map(|partition| partition.location.clone()).collect();
+        let found = discover_partitions(stores, entry).await?;
+        partitions.extend(found.into_iter().filter(|partition| !recorded.contains(&partition.location)));
+    }
+    Ok(partitions)
+}
+
+/// The partitions that have folders with files in the table.
+pub(crate) async fn discover_partitions(stores: &Stores, entry: &Entry) -> Result<Vec<Partition>> {
+    let columns = &entry.definition.partition_columns;
+    let mut partitions: Vec<Partition> = Vec::new();
+    for file in settled(stores, &entry.location, || stores.list(&entry.location)).await?.files {
+        let folders: Vec<&str> = file.location.relative_to(&entry.location).unwrap_or_default().split('/').collect();
+        let Some(folders) = folders[..folders.len() - 1].get(..columns.len()) else { continue };
+        let value = |(folder, column): (&&str, &String)| {
+            partition::parse_segment(folder)
+                .filter(|(name, _)| name.to_lowercase() == column.to_lowercase())
+                .map(|(_, value)| value)
+        };
+        let Some(values) = folders.iter().zip(columns).map(value).collect() else { continue };
+        let location = entry.location.join(&folders.join("/"))?;
+        if partitions.last().is_none_or(|last| last.location != location) {
+            partitions.push(Partition { values, location, format: None });
+        }
+    }
+    Ok(partitions)
 }

@@ -4,6 +4,7 @@
 //! table is found as it is. What its files cannot say, such as declared types, another location or a
 //! view's query, is in a hidden document in that folder.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,14 +12,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use headrace_delta::write::has_log;
 use headrace_plan::{Error, Result, Settings};
 use headrace_storage::write::{drop_folder, files, first_file, settled};
-use headrace_storage::{
-    FileIndex, Folder, Format, Location, Partition, PartitionValues, Partitions, Stores, io_error, partition,
-};
+use headrace_storage::{FileIndex, Folder, Format, Location, Partition, PartitionValues, Partitions, Stores, io_error};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::{Content, Database, Definition, Entry, Name};
-use crate::registry::Registry;
+use crate::registry::{Registry, all_partitions};
 use crate::session::DEFAULT_DATABASE;
 
 const TABLE_DOCUMENT: &str = "_headrace_table.json";
@@ -145,15 +144,6 @@ impl Warehouse {
         Ok(Some(entry(Definition::of(content), None, false)))
     }
 
-    async fn stored_partitions(&self, entry: &Entry) -> Result<Vec<Partition>> {
-        let document = self.read::<TableDocument>(&self.home(entry).await?, TABLE_DOCUMENT).await?;
-        let partition = |StoredPartition { values, location }| match location {
-            Some(location) => Ok(Partition { values, location, format: None }),
-            None => entry.partition(values),
-        };
-        document.into_iter().flat_map(|document| document.partitions).map(partition).collect()
-    }
-
     fn encode_table(entry: &Entry, partitions: &[Partition]) -> Result<Vec<u8>> {
         let stored = |Partition { values, location, .. }: &Partition| {
             let usual = entry.partition(values.clone())?.location;
@@ -171,27 +161,6 @@ impl Warehouse {
         let file = self.home(entry).await?.join(TABLE_DOCUMENT)?;
         files::put(&self.stores, &file, Self::encode_table(entry, partitions)?).await
     }
-}
-
-/// The partitions that have folders with files in the table.
-pub(crate) async fn discover_partitions(stores: &Stores, entry: &Entry) -> Result<Vec<Partition>> {
-    let columns = &entry.definition.partition_columns;
-    let mut partitions: Vec<Partition> = Vec::new();
-    for file in settled(stores, &entry.location, || stores.list(&entry.location)).await?.files {
-        let folders: Vec<&str> = file.location.relative_to(&entry.location).unwrap_or_default().split('/').collect();
-        let Some(folders) = folders[..folders.len() - 1].get(..columns.len()) else { continue };
-        let value = |(folder, column): (&&str, &String)| {
-            partition::parse_segment(folder)
-                .filter(|(name, _)| name.to_lowercase() == column.to_lowercase())
-                .map(|(_, value)| value)
-        };
-        let Some(values) = folders.iter().zip(columns).map(value).collect() else { continue };
-        let location = entry.location.join(&folders.join("/"))?;
-        if partitions.last().is_none_or(|last| last.location != location) {
-            partitions.push(Partition { values, location, format: None });
-        }
-    }
-    Ok(partitions)
 }
 
 #[async_trait]
@@ -276,7 +245,7 @@ impl Registry for Warehouse {
         if entry.is_delta() {
             return Ok(());
         }
-        self.store(entry, &self.stored_partitions(entry).await?).await
+        self.store(entry, &self.recorded_partitions(entry).await?).await
     }
 
     async fn rename_table(&self, entry: &Entry, to: &Name, database: &Database) -> Result<()> {
@@ -309,36 +278,34 @@ impl Registry for Warehouse {
         entry.external
     }
 
-    async fn partitions(&self, entry: &Entry) -> Result<Vec<Partition>> {
-        let mut partitions = self.stored_partitions(entry).await?;
-        if !entry.external {
-            let stored: std::collections::HashSet<_> =
-                partitions.iter().map(|partition| partition.location.clone()).collect();
-            let found = discover_partitions(&self.stores, entry).await?;
-            partitions.extend(found.into_iter().filter(|partition| !stored.contains(&partition.location)));
-        }
-        Ok(partitions)
+    async fn recorded_partitions(&self, entry: &Entry) -> Result<Vec<Partition>> {
+        let document = self.read::<TableDocument>(&self.home(entry).await?, TABLE_DOCUMENT).await?;
+        let partition = |StoredPartition { values, location }| match location {
+            Some(location) => Ok(Partition { values, location, format: None }),
+            None => entry.partition(values),
+        };
+        document.into_iter().flat_map(|document| document.partitions).map(partition).collect()
     }
 
     async fn add_partitions(&self, entry: &Entry, partitions: &[Partition]) -> Result<()> {
-        let mut stored = self.stored_partitions(entry).await?;
-        let known: std::collections::HashSet<_> = stored.iter().map(|partition| partition.values.clone()).collect();
+        let mut stored = self.recorded_partitions(entry).await?;
+        let known: HashSet<_> = stored.iter().map(|partition| partition.values.clone()).collect();
         stored.extend(partitions.iter().filter(|partition| !known.contains(&partition.values)).cloned());
         self.store(entry, &stored).await
     }
 
     async fn drop_partitions(&self, entry: &Entry, partitions: &[Partition]) -> Result<()> {
-        let mut stored = self.stored_partitions(entry).await?;
+        let mut stored = self.recorded_partitions(entry).await?;
         let (before, dropped) = (stored.len(), partitions.iter().map(|partition| &partition.values));
-        let dropped: std::collections::HashSet<_> = dropped.collect();
+        let dropped: HashSet<_> = dropped.collect();
         stored.retain(|partition| !dropped.contains(&partition.values));
         if stored.len() == before { Ok(()) } else { self.store(entry, &stored).await }
     }
 
     async fn partition_index(&self, entry: &Entry) -> Result<Arc<dyn FileIndex>> {
         let stores = Arc::clone(&self.stores);
-        if entry.external || !self.stored_partitions(entry).await?.is_empty() {
-            return Ok(Arc::new(Partitions { stores, partitions: self.partitions(entry).await? }));
+        if entry.external || !self.recorded_partitions(entry).await?.is_empty() {
+            return Ok(Arc::new(Partitions { stores, partitions: all_partitions(self, &self.stores, entry).await? }));
         }
         Ok(Arc::new(Folder {
             stores,

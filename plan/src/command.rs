@@ -48,6 +48,10 @@ pub enum Command {
         name: TableName,
         change: TableChange,
     },
+    /// Nothing is cached, so this only checks that the table exists.
+    RefreshTable {
+        name: TableName,
+    },
     RepairTable {
         name: TableName,
     },

@@ -106,7 +106,11 @@ pub(crate) async fn list_table(stores: &Stores, folder: &Location) -> Result<Vec
 }
 
 pub(crate) async fn list_data(stores: &Stores, folder: &Location) -> Result<Vec<FileEntry>> {
-    let listing = stores.list(folder).await?;
+    let mut listing = stores.list(folder).await?;
+    // A partition that has a place of its own has its own commits.
+    if listing.hidden.iter().any(|name| name == crate::write::WORK_FOLDER) {
+        listing = crate::write::settled(stores, folder, || stores.list(folder)).await?;
+    }
     let has = |name: &str| listing.hidden.iter().any(|hidden| hidden == name);
     if has("_delta_log") {
         let message = format!("`{folder}` is a Delta table, whose folder also holds deleted rows. Read it as `delta`.");

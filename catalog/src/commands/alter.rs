@@ -11,8 +11,8 @@ use headrace_storage::{Partition, PartitionValues};
 use super::Run;
 use super::partitions::partitions_not_found;
 use crate::entry::{Entry, check_new_name};
+use crate::registry::discover_partitions;
 use crate::runner::Outcome;
-use crate::warehouse::discover_partitions;
 
 pub(super) fn unknown_property(name: &str) -> Error {
     Error::analysis(

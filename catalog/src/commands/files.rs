@@ -102,7 +102,12 @@ impl Run<'_> {
         let columns = &entry.definition.partition_columns;
         let format = Self::table_format(entry, options)?;
         let ownership = Ownership { format: format.kind, declared: entry.declared };
-        let known: HashMap<_, _> = self.known_partitions(entry).await?.into_iter().into_group_map();
+        let known = match replaces {
+            _ if columns.is_empty() => Vec::new(),
+            Replaces::Nothing => self.respelt(entry, registry.recorded_partitions(entry).await?),
+            _ => self.known_partitions(entry).await?,
+        };
+        let known: HashMap<_, _> = known.into_iter().into_group_map();
         let only = fixed.whole(columns.len());
         if let Some([partition]) = only.as_ref().and_then(|values| known.get(values)).map(Vec::as_slice)
             && (partition.format.is_some() || partition.location != entry.partition(partition.values.clone())?.location)

@@ -64,6 +64,7 @@ impl<'a> Run<'a> {
             Command::DropTable { name, if_exists } => self.drop(&name, if_exists, false).await,
             Command::DropView { name, if_exists } => self.drop(&name, if_exists, true).await,
             Command::AlterTable { name, change } => self.alter(&name, change).await,
+            Command::RefreshTable { name } => self.show_columns(&name).await.map(|_| Outcome::Done),
             Command::RepairTable { name } => self.repair(&name).await,
             Command::Truncate { name, partition } => self.truncate(&name, &partition).await,
             Command::ShowDatabases { pattern } => self.show_databases(pattern).await,

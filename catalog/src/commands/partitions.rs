@@ -19,6 +19,7 @@ use headrace_storage::{Partition, PartitionValues};
 
 use super::Run;
 use crate::entry::Entry;
+use crate::registry::all_partitions;
 
 /// Some partition columns, by position, each with a value in the spelling that a write gives it.
 #[derive(Debug, Clone, Default)]
@@ -111,13 +112,12 @@ impl Run<'_> {
 
     /// A table's partitions, each with its values as a write would spell them.
     pub(super) async fn known_partitions(&self, entry: &Entry) -> Result<Vec<(PartitionValues, Partition)>> {
-        if entry.definition.partition_columns.is_empty() {
-            return Ok(Vec::new());
-        }
-        let partitions = self.catalog.registry()?.partitions(entry).await?.into_iter();
-        Ok(partitions
-            .map(|partition| (self.respell_all(&partition.values, entry.definition.partition_fields()), partition))
-            .collect())
+        Ok(self.respelt(entry, all_partitions(self.catalog.registry()?.as_ref(), &self.catalog.stores, entry).await?))
+    }
+
+    pub(super) fn respelt(&self, entry: &Entry, partitions: Vec<Partition>) -> Vec<(PartitionValues, Partition)> {
+        let fields = entry.definition.partition_fields();
+        partitions.into_iter().map(|partition| (self.respell_all(&partition.values, fields), partition)).collect()
     }
 
     /// A table of files that has partitions, which `operation` needs.

@@ -61,8 +61,9 @@ impl Run<'_> {
         match target {
             WriteTarget::Path(path) => self.save_path(&path, format.as_deref().unwrap_or("parquet"), save).await,
             WriteTarget::Table(name) => match self.catalog.as_path(&name).await? {
-                Some((format, path)) => self.save_path(path, format, save).await,
-                None => self.save_table(&name, format.as_deref(), save).await,
+                // Otherwise it is a table in a new database that has a format's name.
+                Some((format, path)) if check_new_name(path).is_err() => self.save_path(path, format, save).await,
+                _ => self.save_table(&name, format.as_deref(), save).await,
             },
         }
     }

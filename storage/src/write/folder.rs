@@ -158,7 +158,10 @@ impl FolderWrite {
         let stores = Arc::clone(&self.lease.stores);
         documents.push((SUCCESS.to_owned(), self.lease.id.clone().into_bytes()));
         let staged = self.seal(&written, &documents).await?;
-        let lock = if self.table.local_path().is_some() { on_disk(&self.table, lock_folder).await? } else { None };
+        let lock = match self.table.local_path() {
+            Some(_) => on_disk(&self.table, lock_folder).await?,
+            None => self.lease.take_turn().await.map(|()| None)?,
+        };
         finish_all(&stores, &self.table).await?;
         if let Some((name, content)) = unchanged
             && files::get(&stores, &self.table.join(&name)?).await? != content

@@ -20,10 +20,14 @@ use crate::location::Location;
 use crate::stores::Stores;
 
 /// The work folder inside a table.
-pub(super) const WORK_FOLDER: &str = "_headrace";
+pub(crate) const WORK_FOLDER: &str = "_headrace";
 /// Begins the id of a write whose files go straight into the table.
 pub(super) const DIRECT: &str = "direct-";
 const LEASE: &str = ".lease";
+const TURN: &str = ".turn";
+/// How long others wait for a writer that may have died in its turn. By then a live one has made its
+/// manifest, which they help to finish.
+const LONGEST_TURN: Duration = Duration::from_secs(30);
 /// Ends the name that a local staging folder takes once tasks may no longer write to it.
 pub(super) const SEALED: &str = ".sealed";
 
@@ -93,6 +97,25 @@ impl Lease {
         Ok(own.and_then(|own| (own.modified - other.modified).to_std().ok()).is_none_or(|age| age <= self.term))
     }
 
+    /// Waits until no other write to a store's folder is committing. The turn lasts until the release.
+    ///
+    /// Each writer leaves a mark and then looks for others, so of two at once at least one steps back.
+    pub(super) async fn take_turn(&self) -> Result<()> {
+        let mark = self.work.join(&format!("{}{TURN}", self.id))?;
+        loop {
+            files::put(&self.stores, &mark, Vec::new()).await?;
+            let found = self.stores.children(&self.work).await?.files.into_iter();
+            let marks = found.filter(|file| file.location.name().ends_with(TURN));
+            let (own, others): (Vec<_>, Vec<_>) = marks.partition(|file| file.location == mark);
+            let stale_before = own.first().map(|own| own.modified - self.term.min(LONGEST_TURN));
+            if others.iter().all(|other| Some(other.modified) < stale_before) {
+                return Ok(());
+            }
+            files::delete(&self.stores, &self.work, vec![mark.clone()]).await?;
+            tokio::time::sleep(Duration::from_millis(rand::random_range(10..250))).await;
+        }
+    }
+
     /// Ends the write. Whatever cannot be deleted now is left to the next one.
     pub(super) async fn release(self) {
         let Self { stores, id, work, made, _hold: hold, .. } = self;
@@ -106,6 +129,7 @@ impl Lease {
 
 /// Deletes all that the write `id` has in `work`, its lease last.
 pub(super) async fn clear(stores: &Stores, work: &Location, id: &str) -> Result<()> {
+    files::delete(stores, work, vec![work.join(&format!("{id}{TURN}"))?]).await?;
     files::delete_folder(stores, &work.join(id)?).await?;
     if work.local_path().is_some() {
         files::delete_folder(stores, &work.join(&format!("{id}{SEALED}"))?).await?;

@@ -28,5 +28,6 @@ pub use direct::DirectWrite;
 pub use exec::{Destination, Layout, WriteCodec, WriteExec, WrittenFile};
 pub use folder::{Commit, Existing, FolderWrite, drop_folder};
 pub use format::Encoding;
+pub(crate) use lease::WORK_FOLDER;
 pub use manifest::settled;
 pub use task::{is_placeholder, partition_text, write_placeholder};

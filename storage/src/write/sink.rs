@@ -34,15 +34,21 @@ struct Pending {
     size: u64,
 }
 
-/// The task's end. Dropping it unfinished removes a local file.
+/// The task's end. Dropping it unfinished discards the file.
 pub(super) struct Output {
     sink: Sink,
     target: Target,
 }
 
 enum Target {
-    Local { file: Arc<File>, path: Option<PathBuf>, synced: u64, syncing: Option<SpawnedTask<io::Result<()>>> },
-    Remote(Box<BufWriter>),
+    Local {
+        file: Arc<File>,
+        path: Option<PathBuf>,
+        synced: u64,
+        syncing: Option<SpawnedTask<io::Result<()>>>,
+    },
+    /// Empty once the upload is being completed.
+    Remote(Option<Box<BufWriter>>),
 }
 
 impl Write for Sink {
@@ -77,7 +83,7 @@ impl Output {
                 let location = folder.join(relative).map_err(to_datafusion)?;
                 let store = location.store(runtime).map_err(to_datafusion)?;
                 let upload = BufWriter::with_capacity(store, location.path().clone(), PART_BYTES);
-                (None, Target::Remote(Box::new(upload.with_max_concurrency(PARTS_IN_FLIGHT))))
+                (None, Target::Remote(Some(Box::new(upload.with_max_concurrency(PARTS_IN_FLIGHT)))))
             }
         };
         Ok(Self { sink: Sink(Arc::new(Mutex::new(Pending { bytes: Vec::new(), file, size: 0 }))), target })
@@ -112,8 +118,8 @@ impl Output {
                     finish_sync(Some(SpawnedTask::spawn_blocking(move || file.sync_data()))).await
                 }));
             }
-            Target::Local { .. } => {}
-            Target::Remote(upload) => {
+            Target::Local { .. } | Target::Remote(None) => {}
+            Target::Remote(Some(upload)) => {
                 let bytes = std::mem::take(&mut self.sink.0.lock().bytes);
                 upload.put(bytes.into()).await?;
             }
@@ -133,8 +139,10 @@ impl Output {
                 *path = None;
             }
             Target::Remote(upload) => {
-                upload.put(rest.into()).await?;
-                upload.shutdown().await?;
+                if let Some(mut upload) = upload.take() {
+                    upload.put(rest.into()).await?;
+                    upload.shutdown().await?;
+                }
             }
         }
         Ok(self.size())
@@ -143,9 +151,15 @@ impl Output {
 
 impl Drop for Output {
     fn drop(&mut self) {
-        if let Target::Local { path: Some(path), .. } = &self.target {
-            // The commit or the next write clears it otherwise.
-            let _ = std::fs::remove_file(path);
+        match &mut self.target {
+            // If this fails, the commit or the next write clears the file.
+            Target::Local { path, .. } => drop(path.take().map(std::fs::remove_file)),
+            // Nobody else can find an unfinished upload, so aborting it must outlive the task.
+            Target::Remote(upload) => {
+                if let (Some(mut upload), Ok(runtime)) = (upload.take(), tokio::runtime::Handle::try_current()) {
+                    runtime.spawn(async move { upload.abort().await });
+                }
+            }
         }
     }
 }

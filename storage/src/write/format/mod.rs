@@ -135,7 +135,8 @@ impl Encoding {
             _ if *data_type == DataType::CalendarInterval => true,
             Format::Json => false,
             Format::Csv | Format::HiveText => data_type.is_nested() || *data_type == DataType::Null,
-            Format::Parquet | Format::Orc => *data_type == DataType::Null || *data_type == DataType::Struct(Vec::new()),
+            Format::Parquet => *data_type == DataType::Struct(Vec::new()),
+            Format::Orc => *data_type == DataType::Null || *data_type == DataType::Struct(Vec::new()),
         };
         let Some(field) = fields.iter().find(|field| contains(&field.data_type, &is_refused)) else { return Ok(()) };
         Err(Error::analysis(
@@ -173,7 +174,7 @@ impl Encoding {
             Format::Parquet => {
                 Box::new(ParquetEncoder::new(sink, fields, sample, self.compression, self.delta_statistics)?)
             }
-            Format::Orc => Box::new(OrcEncoder::new(sink, fields, self.compression, &self.time_zone)?),
+            Format::Orc => Box::new(OrcEncoder::new(sink, fields, self.compression)?),
             Format::Csv | Format::Json | Format::Text | Format::HiveText => {
                 let records = Records::new(&self.format, fields, &self.time_zone).map_err(to_datafusion)?;
                 Box::new(TextEncoder::new(sink, records, self.compression)?)

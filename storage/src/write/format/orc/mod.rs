@@ -39,8 +39,8 @@ pub(super) struct OrcEncoder {
 }
 
 impl OrcEncoder {
-    pub(super) fn new(mut sink: Sink, fields: &[Field], compression: Compression, time_zone: &str) -> Result<Self> {
-        let zone = time_zone.parse().unwrap_or(Tz::UTC);
+    pub(super) fn new(mut sink: Sink, fields: &[Field], compression: Compression) -> Result<Self> {
+        let zone = machine_zone().unwrap_or(Tz::UTC);
         let epoch = zone.with_ymd_and_hms(2015, 1, 1, 0, 0, 0).earliest().map_or(0, |start| start.timestamp());
         let fields = fields.iter().map(|f| StructField { name: f.name.clone(), data_type: f.data_type.clone() });
         let compression = match compression {
@@ -70,6 +70,12 @@ impl OrcEncoder {
         }
         Ok(self.offset - start)
     }
+}
+
+/// Spark writes and reads ORC's wall-clock times in the machine's zone, not the session's.
+fn machine_zone() -> Option<Tz> {
+    let name = std::env::var("TZ").or_else(|_| iana_time_zone::get_timezone()).ok()?;
+    name.trim_start_matches(':').parse().ok()
 }
 
 fn compress(block: &[u8], kind: CompressionKind) -> Result<Option<Vec<u8>>> {
