@@ -170,7 +170,7 @@ impl Converter<'_> {
                 }
                 _ => {
                     written.clear();
-                    self.tape.write(at, &mut written);
+                    self.tape.copy(at, true, &mut written);
                     builder.append_value(&written);
                 }
             }

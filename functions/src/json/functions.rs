@@ -102,7 +102,7 @@ static TUPLE: Kernel = Kernel::new("json_tuple", |args| {
                 .filter(|(name, value)| Some(*name) == wanted.get(row) && tape.kind(*value) != Kind::Null)
                 .last();
             text.clear();
-            builder.append_option(found.map(|(_, value)| tape.write_unquoted(value, &mut text)).map(|()| &text));
+            builder.append_option(found.map(|(_, value)| tape.copy(value, true, &mut text)).map(|()| &text));
         }
     }
     let columns = builders.iter_mut().map(|builder| Arc::new(builder.finish()) as ArrayRef).collect();

@@ -46,13 +46,15 @@ enum Style {
 
 /// Writes what the path selects to the empty `out`; false if that is nothing.
 pub(super) fn select(tape: &Tape, root: Position, steps: &[Step], out: &mut String) -> bool {
-    Selection { tape, out, needs_comma: false }.walk(root, Style::Raw, steps)
+    Selection { tape, out, needs_comma: false, is_buffered: false }.walk(root, Style::Raw, steps)
 }
 
 struct Selection<'a> {
     tape: &'a Tape,
     out: &'a mut String,
     needs_comma: bool,
+    /// Spark collects what it may unwrap as characters, not bytes, which changes the escapes.
+    is_buffered: bool,
 }
 
 impl Selection<'_> {
@@ -62,10 +64,10 @@ impl Selection<'_> {
             (Kind::Array, []) if style == Style::Flattened => self.each(at, style, steps) > 0,
             (_, []) => {
                 self.separate();
-                if style == Style::Raw {
-                    tape.write_unquoted(at, self.out)
-                } else {
+                if self.is_buffered {
                     tape.write(at, self.out)
+                } else {
+                    tape.copy(at, style == Style::Raw, self.out)
                 }
                 true
             }
@@ -102,7 +104,10 @@ impl Selection<'_> {
         let bracket = self.out.len();
         self.out.push('[');
         self.needs_comma = false;
+        let was_buffered = self.is_buffered;
+        self.is_buffered |= unwraps;
         let matches = self.each(array, style, steps);
+        self.is_buffered = was_buffered;
         self.needs_comma = true;
         match matches {
             0 if unwraps => {

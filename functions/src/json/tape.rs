@@ -158,14 +158,24 @@ impl Tape {
                 out.push_str(if digits.is_empty() { "0" } else { digits });
             }
             Kind::Float => write_number(self.double(at).unwrap_or(f64::NAN), write_double, out),
-            Kind::String => rewrite_string(self.text(at), out),
+            Kind::String => write_string(self.text(at), out),
             Kind::Array => write_list(['[', ']'], self.children(at), out, |child, out| self.write(child, out)),
             Kind::Object => write_list(['{', '}'], self.members(at), out, |(name, value), out| {
-                rewrite_string(name, out);
+                write_string(name, out);
                 out.push(':');
                 self.write(value, out);
             }),
         }
+    }
+
+    /// As Jackson writes to bytes, where it escapes surrogate pairs. A string is left bare if `unquotes`.
+    pub fn copy(&self, at: Position, unquotes: bool, out: &mut String) {
+        if unquotes && self.kind(at) == Kind::String {
+            return out.push_str(self.text(at));
+        }
+        let start = out.len();
+        self.write(at, out);
+        escape_from(start, '\u{10000}', out);
     }
 
     /// As [`Self::write`], but a string is left bare.
@@ -211,17 +221,11 @@ pub(crate) fn write_string(mut text: &str, out: &mut String) {
     out.push('"');
 }
 
-/// Where Spark copies JSON, it writes bytes, and Jackson then escapes surrogate pairs.
-fn rewrite_string(text: &str, out: &mut String) {
-    let start = out.len();
-    write_string(text, out);
-    if !text.is_ascii() {
-        escape_from(start, '\u{10000}', out);
-    }
-}
-
 /// Escapes the characters from `least` up, after byte `start`.
 pub(crate) fn escape_from(start: usize, least: char, out: &mut String) {
+    if out[start..].is_ascii() {
+        return;
+    }
     for c in out.split_off(start).chars() {
         if c < least { out.push(c) } else { c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| write_unit(*unit, out)) }
     }

@@ -205,11 +205,6 @@ impl<'a> Specifier<'a> {
             }
             ('e' | 'f' | 'g', Value::Float(value)) => self.write_double(value.into(), out),
             ('e' | 'f' | 'g', Value::Double(value)) => self.write_double(value, out),
-            ('e' | 'f' | 'g', Value::Decimal(unscaled, scale)) => {
-                self.write_signed(unscaled < 0, out, |out| {
-                    self.write_real(Magnitude::of_decimal(unscaled, scale), out)
-                });
-            }
             _ => return None,
         }
         if self.conversion != conversion {

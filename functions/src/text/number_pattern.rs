@@ -12,7 +12,10 @@ use crate::{Call, Family, Function, Kernel, Typed};
 pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::scalar("to_number try_to_number", 2, 2, to_number),
-        Function::scalar("to_char to_varchar", 2, 2, to_char).shown_as("to_char"),
+        Function::scalar("to_char to_varchar", 2, 2, to_char).named(|naming| {
+            let is_time = matches!(naming.types.first(), Some(Date | Time | Timestamp | TimestampNtz));
+            naming.as_call(if is_time { "date_format" } else { "to_char" }, &[])
+        }),
     ],
     kernels: &[&TO_NUMBER, &TO_CHAR],
 };

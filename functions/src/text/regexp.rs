@@ -19,8 +19,8 @@ pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::simple("rlike regexp regexp_like", &[STRING, STRING], &Boolean, &MATCHES)
             .named(upper_case)
-            .differing("In all regular expressions, `\\X` and `\\N` are refused, and a repeated group that can be empty, as in \
-             `(a*)*`, keeps its last text where Java's is empty."),
+            .differing("In all regular expressions, `\\G`, `\\X` and `\\N` are refused, and a repeated group that can be empty, \
+             as in `(a*)*`, keeps its last text where Java's is empty."),
         Function::scalar("regexp_extract", 2, 3, |call| with_number(call, 1, &EXTRACT, STRING))
             .showing_defaults(&["1"]),
         Function::scalar("regexp_extract_all", 2, 3, |call| {

@@ -160,13 +160,31 @@ static OCCURRENCE: Kernel = Kernel::new("instr", |args| {
 .strict();
 
 static JARO_WINKLER: Kernel = Kernel::new("jaro_winkler_similarity", |args| {
-    args.try_map2(|left: &str, right: &str| {
-        let (jaro, prefix) =
-            (strsim::jaro(left, right), left.chars().zip(right.chars()).take(4).take_while(|(a, b)| a == b));
-        Ok(Some(jaro + 0.1 * prefix.count() as f64 * (1.0 - jaro)))
-    })
+    let units = |text: &str| text.encode_utf16().collect::<Vec<u16>>();
+    args.try_map2(|left, right| Ok(Some(jaro_winkler(&units(left), &units(right)))))
 })
 .strict();
+
+/// As Apache Commons Text has it: half a transposition counts, and a common prefix always does.
+fn jaro_winkler(left: &[u16], right: &[u16]) -> f64 {
+    let (shorter, longer) = if left.len() > right.len() { (right, left) } else { (left, right) };
+    let (reach, mut is_taken) = ((longer.len() / 2).saturating_sub(1), vec![false; longer.len()]);
+    let mut matched = Vec::new();
+    for (index, unit) in shorter.iter().enumerate() {
+        let mut near = index.saturating_sub(reach)..longer.len().min(index + reach + 1);
+        if let Some(other) = near.find(|other| !is_taken[*other] && longer[*other] == *unit) {
+            is_taken[other] = true;
+            matched.push(*unit);
+        }
+    }
+    if matched.is_empty() {
+        return f64::from(u8::from(longer.is_empty()));
+    }
+    let taken = longer.iter().zip(is_taken).filter_map(|(unit, is_taken)| is_taken.then_some(unit));
+    let (count, swapped) = (matched.len() as f64, taken.zip(&matched).filter(|(a, b)| a != b).count() as f64);
+    let jaro = (count / left.len() as f64 + count / right.len() as f64 + (count - swapped / 2.0) / count) / 3.0;
+    jaro + 0.1 * left.iter().zip(right).take(4).take_while(|(a, b)| a == b).count() as f64 * (1.0 - jaro)
+}
 
 static REPLACE: Kernel = Kernel::new("replace", |args| {
     let (texts, replacements) = (args.column::<&str>(0)?, args.column::<&str>(2)?);

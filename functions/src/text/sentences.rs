@@ -16,7 +16,7 @@ pub(super) static FAMILY: Family = Family {
         call.run(&SENTENCES, DataType::array(DataType::array(STRING)))
     })
     .showing_defaults(&["", ""])
-    .differing("Text in Chinese, Japanese, Thai or an Indic script is refused.")],
+    .differing("Chinese, Japanese, Thai and Indic text is refused, as is stray punctuation after a full stop.")],
     kernels: &[&SENTENCES],
 };
 
@@ -24,7 +24,8 @@ struct Rules {
     /// Matches the end of a sentence.
     sentence_end: Regex,
     token: Regex,
-    other_scripts: Regex,
+    /// The scripts that have rules of their own, and punctuation on which Java's rules are erratic.
+    refused: Regex,
 }
 
 impl Rules {
@@ -32,16 +33,19 @@ impl Rules {
         let (space, closing) = (r"[\t\r\f\n\u2028\p{Zs}]", r#"\p{Pe}\p{Pf}"'"#);
         let opening = format!(r#"[["'][^\p{{L}}\p{{N}}{space}{closing}!?.,\u2029]]"#);
         let sentence_end = format!(
-            r"[!?][!?.{closing}]*{space}*\u2029?|\.[.{closing}]*(?:{space}+[\p{{L}}--\p{{Ll}}]|{space}*{opening}+\p{{L}})|\u2029"
+            r"[!?][!?.{closing}]*{space}*\u2029?|\.[.{closing}]*(?:{space}[\p{{L}}--\p{{Ll}}]|{space}{{2,}}\p{{L}}|{space}*{opening}+\p{{L}})|\u2029"
         );
         let word = r#"(?:(?:\p{L}\p{M}*)+(?:[\p{Pd}\p{Pc}\u2027"'.](?:\p{L}\p{M}*)+)*)"#;
         let number = r#"(?:\p{N}+(?:["',\u066B.]\p{N}+)*)"#;
         let tail = format!(r"(?:{number}{word})*(?:{number}[%&¢\u066A‰‱]?)?");
+        let stray = format!(r#"\s+["']|\s\s[^\s\p{{L}}]|\s*[{opening}--["']]["']*(?:\P{{L}}|$)"#);
         let compile = |pattern: &str| Regex::new(pattern).map_err(Error::internal);
         Ok(Self {
             sentence_end: compile(&sentence_end)?,
             token: compile(&format!(r"[[\p{{Sc}}#.]--¢]{tail}|{word}?{tail}"))?,
-            other_scripts: compile(r"[\u0900-\u0EFF\u3000-\u9FFF\uF900-\uFFEF\p{Cf}]")?,
+            refused: compile(&format!(
+                r"[\u0900-\u0EFF\u3000-\u9FFF\uF900-\uFFEF\p{{Cf}}]|\.[.{closing}]*(?:{stray})"
+            ))?,
         })
     }
 
@@ -64,9 +68,9 @@ static SENTENCES: Kernel = Kernel::prepared("sentences", |_| {
             (args.column::<&str>(0)?, ListBuilder::new(ListBuilder::new(StringViewBuilder::new())));
         for row in 0..args.rows() {
             let mut rest = texts.get(row).unwrap_or_default();
-            if rules.other_scripts.is_match(rest) {
+            if rules.refused.is_match(rest) {
                 return Err(Error::unsupported(
-                    "Headrace's `sentences` does not split Chinese, Japanese, Thai or Indic text.",
+                    "Headrace's `sentences` does not split Chinese, Japanese, Thai or Indic text, or stray punctuation after a full stop.",
                 ));
             }
             while !rest.is_empty() {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calendar::{Civil, MICROS_PER_DAY, join_day, split_day};
 use super::zone::Zone;
-use super::{TIMESTAMPS, exact, intervals, is_try, overflow, zone_for};
+use super::{TIMESTAMPS, date_overflow, exact, intervals, is_try, overflow, zone_for};
 use crate::errors::mismatch;
 use crate::kernel::body;
 use crate::types::sql_name;
@@ -145,9 +145,7 @@ fn add_days(mut call: Call, kernel: &'static Kernel) -> Result<Typed> {
 static ADD_DAYS: Kernel = Kernel::new("date_add", |args| args.map2(i32::wrapping_add)).strict();
 static SUBTRACT_DAYS: Kernel = Kernel::new("date_sub", |args| args.map2(i32::wrapping_sub)).strict();
 static ADD_MONTHS: Kernel = Kernel::new("add_months", |args| {
-    args.try_map2(|days, months| {
-        add_months(days, months).map(Some).ok_or_else(|| overflow().with_class("ARITHMETIC_OVERFLOW"))
-    })
+    args.try_map2(|days, months| add_months(days, months).map(Some).ok_or_else(date_overflow))
 })
 .strict()
 .raising();
@@ -206,7 +204,9 @@ impl Addition {
             Date => {
                 let zone = zone_for(&Timestamp, args)?;
                 args.try_map2(|date: i32, interval: I| match signed(interval) {
-                    (months, days, 0) => self.checked(add_months(date, months).and_then(|date| date.checked_add(days))),
+                    (months, days, 0) => self
+                        .checked(add_months(date, months).and_then(|date| date.checked_add(days)))
+                        .map_err(|_| date_overflow()),
                     _ if args.ansi() && !self.is_try => Err(Error::runtime(
                         "INVALID_INTERVAL_WITH_MICROSECONDS_ADDITION",
                         "An interval with hours, minutes or seconds cannot be added to a DATE. Cast it to TIMESTAMP.",

@@ -32,9 +32,9 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("second", 1, 1, |call| part(call, Part::Second)),
         Function::simple("dayname", DATE, &DataType::String, &DAY_NAME),
         Function::simple("monthname", DATE, &DataType::String, &MONTH_NAME),
-        Function::scalar("extract", 2, 2, extract)
-            .named(|naming| format!("extract({} FROM {})", naming.arg(0), naming.arg(1))),
-        Function::scalar("date_part datepart", 2, 2, extract),
+        Function::scalar("extract datepart", 2, 2, extract)
+            .named(|naming| format!("{}({} FROM {})", naming.name, naming.arg(0), naming.arg(1))),
+        Function::scalar("date_part", 2, 2, extract),
     ],
     kernels: &[&PART, &DAY_NAME, &MONTH_NAME, &INTERVAL_PART],
 };

@@ -5,7 +5,7 @@ use headrace_plan::{DataType, Error, Result};
 
 use super::calendar::{Civil, MICROS_PER_MINUTE, MICROS_PER_SECOND, join_day};
 use super::zone::Zone;
-use super::{cast_exactly, exact, run_or_try};
+use super::{cast_exactly, date_overflow, exact, run_or_try};
 use crate::text::prepared::Prepared;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
@@ -60,7 +60,7 @@ fn dates(args: &Args) -> Result<impl Fn(usize) -> Result<Option<i64>>> {
 
 static MAKE_DATE: Kernel = Kernel::new("make_date", |args| {
     let date = dates(args)?;
-    args.map_rows(|row| date(row)?.map_or(Ok(None), |days| exact(i32::try_from(days).ok())))
+    args.map_rows(|row| date(row)?.map_or(Ok(None), |days| i32::try_from(days).map(Some).map_err(|_| date_overflow())))
 })
 .raising();
 

@@ -64,6 +64,11 @@ fn overflow() -> Error {
     Error::runtime("DATETIME_OVERFLOW", "The result is beyond the range of dates and timestamps.")
 }
 
+/// Spark has another class for a number of days that is too large.
+fn date_overflow() -> Error {
+    overflow().with_class("ARITHMETIC_OVERFLOW")
+}
+
 /// The result of an operation that fails on overflow in either mode.
 #[inline]
 fn exact<T>(value: Option<T>) -> Result<Option<T>> {

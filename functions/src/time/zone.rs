@@ -78,11 +78,10 @@ impl Zone {
 
     /// [`Zone::parse`] without the cost of an error.
     pub fn lookup(id: &str) -> Option<Self> {
-        let id = SHORT_IDS.iter().find(|(short, _)| *short == id).map_or(id, |(_, long)| long);
         if id == "Z" {
             return Some(Self::fixed(0));
         }
-        for prefix in ["UTC", "GMT", "UT", ""] {
+        for prefix in ["", "UTC", "GMT", "UT"] {
             match id.strip_prefix(prefix) {
                 Some("") if !prefix.is_empty() => return Some(Self(Rules::Fixed { prefix, seconds: 0 })),
                 Some(offset) if offset.starts_with(['+', '-']) => {
@@ -90,6 +89,9 @@ impl Zone {
                 }
                 _ => {}
             }
+        }
+        if let Some((_, long)) = SHORT_IDS.iter().find(|(short, _)| *short == id) {
+            return Self::lookup(long);
         }
         // Java's copy of the database leaves this one out.
         id.parse().ok().filter(|tz| *tz != Tz::ROC).map(|tz| Self(Rules::Region(Region::of(tz))))

@@ -64,7 +64,8 @@ fn take_flag(call: &mut Call, index: usize) -> Result<bool> {
 fn to_variant(value: Typed, semantics: &Semantics) -> Result<Typed> {
     let is_lost = |inner: &DataType| match inner {
         Map(key, _) => **key != STRING,
-        Null | Boolean | Decimal(..) | &STRING | Array(_) | Struct(_) => false,
+        Null => value.data_type != Null,
+        Boolean | Decimal(..) | &STRING | Array(_) | Struct(_) => false,
         other => !other.is_integral(),
     };
     if contains(&value.data_type, &is_lost) {

@@ -146,11 +146,7 @@ impl Matcher {
                 found
             }
             (Engine::Backtracking(regex), _) => {
-                // `\G` is at the end of the last match, which is not here after an empty one.
-                let has_stepped = *from > 0 && self.groups[0].as_ref().is_some_and(Range::is_empty);
-                let input =
-                    fancy_regex::RegexInput::new(text).from_pos(*from).continue_from_previous_match_end(!has_stepped);
-                let captures = regex.captures_input(input).map_err(|_| self.regex.too_costly())?;
+                let captures = regex.captures_from_pos(text, *from).map_err(|_| self.regex.too_costly())?;
                 for (index, group) in self.groups.iter_mut().enumerate() {
                     *group = captures.as_ref().and_then(|captures| captures.get(index)).map(|found| found.range());
                 }

@@ -289,8 +289,7 @@ impl Translator<'_> {
             anchor @ ('A' | 'z' | 'b' | 'B') => format!(r"\{anchor}"),
             'Z' => self.end_of_last_line(),
             'R' => r"(?:\x0D\x0A|[\x0A-\x0D\x85\x{2028}\x{2029}])".to_owned(),
-            'G' => self.backtracking(r"\G"),
-            letter @ ('X' | 'N') => return Err(unsupported(self.source, &format!(r"it uses `\{letter}`"))),
+            letter @ ('G' | 'X' | 'N') => return Err(unsupported(self.source, &format!(r"it uses `\{letter}`"))),
             'k' => {
                 self.expect('<')?;
                 let name = Some(self.group_name()?);
