@@ -51,7 +51,7 @@ static COMBINE: Kernel = Kernel::new("bitwise", |args| match args.setup.paramete
 })
 .strict();
 
-fn require_integer(call: &mut Call) -> Result<DataType> {
+pub(crate) fn require_integer(call: &mut Call) -> Result<DataType> {
     match call.type_of(0).clone() {
         Null => call.force_arg(0, &Int).map(|()| Int),
         integer @ (Byte | Short | Int | Long) => Ok(integer),

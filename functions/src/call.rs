@@ -27,6 +27,8 @@ pub struct Call<'a> {
     pub ignore_nulls: Option<bool>,
     /// `WITHIN GROUP (ORDER BY ...)`, or an `ORDER BY` among the arguments.
     pub order_by: Vec<Ordering>,
+    /// The order of a sorted input, which an aggregate without an order of its own keeps.
+    pub input_order: Vec<Ordering>,
     pub over: Option<Over>,
     pub semantics: &'a Semantics,
 }
@@ -58,6 +60,7 @@ impl<'a> Call<'a> {
             filter: None,
             ignore_nulls: None,
             order_by: Vec::new(),
+            input_order: Vec::new(),
             over: None,
             semantics,
         }

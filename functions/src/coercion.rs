@@ -5,6 +5,7 @@ use std::mem::discriminant;
 use headrace_plan::DataType::{self, *};
 use headrace_plan::{Dialect, Result, StructField};
 
+use crate::cast::{CastMode, can_cast};
 use crate::{Semantics, Typed, duckdb};
 
 /// The type of a `UNION`'s column, a `CASE` or an array's elements. With ANSI off, strings and
@@ -71,10 +72,7 @@ pub(crate) fn string_meets(other: &DataType, ansi: bool) -> Option<DataType> {
 pub fn tightest(left: &DataType, right: &DataType, semantics: &Semantics) -> Option<DataType> {
     const NUMBERS: [DataType; 7] = [Byte, Short, Int, Long, HugeInt, Float, Double];
     const INSTANTS: [DataType; 3] = [Date, TimestampNtz, Timestamp];
-    let later_in = |order: &[DataType]| {
-        let place = |data_type| order.iter().position(|entry| entry == data_type);
-        Some(order[place(left)?.max(place(right)?)].clone())
-    };
+
     match (left, right) {
         _ if left == right => Some(left.clone()),
         (Null, other) | (other, Null) => Some(other.clone()),
@@ -84,10 +82,16 @@ pub fn tightest(left: &DataType, right: &DataType, semantics: &Semantics) -> Opt
         (Float, whole) | (whole, Float) if semantics.ansi && whole.is_integral() => Some(Double),
         (YearMonthInterval(a, b), YearMonthInterval(c, d)) => Some(YearMonthInterval(*a.min(c), *b.max(d))),
         (DayTimeInterval(a, b), DayTimeInterval(c, d)) => Some(DayTimeInterval(*a.min(c), *b.max(d))),
-        _ => later_in(&NUMBERS)
-            .or_else(|| later_in(&INSTANTS))
+        _ => later_in(&NUMBERS, left, right)
+            .or_else(|| later_in(&INSTANTS, left, right))
             .or_else(|| nested(left, right, semantics, &|left, right| tightest(left, right, semantics))),
     }
+}
+
+/// Whichever type comes later in `order`, if both are there.
+pub(crate) fn later_in(order: &[DataType], left: &DataType, right: &DataType) -> Option<DataType> {
+    let place = |data_type| order.iter().position(|entry| entry == data_type);
+    Some(order[place(left)?.max(place(right)?)].clone())
 }
 
 fn nested(
@@ -99,7 +103,9 @@ fn nested(
     match (left, right) {
         (Array(left), Array(right)) => Some(DataType::array(common(left, right)?)),
         (Map(left_key, left_value), Map(right_key, right_value)) => {
-            Some(DataType::map(common(left_key, right_key)?, common(left_value, right_value)?))
+            let map = DataType::map(common(left_key, right_key)?, common(left_value, right_value)?);
+            // No cast may make a key NULL.
+            [left, right].iter().all(|side| can_cast(side, &map, CastMode::Legacy)).then_some(map)
         }
         (Struct(left), Struct(right)) if left.len() == right.len() => {
             let field = |(left, right): (&StructField, &StructField)| {

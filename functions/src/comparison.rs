@@ -42,7 +42,7 @@ pub fn comparison_type(
         (String, other) | (other, String) if semantics.ansi => string_meets(other, true),
         (String, Decimal(..)) | (Decimal(..), String) => Some(Double),
         (String, Null) | (Null, String) => Some(String),
-        (String, other) | (other, String) => (!other.is_nested()).then(|| other.clone()),
+        (String, other) | (other, String) => (!other.is_nested() && !other.is_interval()).then(|| other.clone()),
         (Boolean, number) | (number, Boolean) if number.is_numeric() => {
             (is_equality && !semantics.ansi).then(|| number.clone())
         }

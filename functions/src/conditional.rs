@@ -88,6 +88,9 @@ pub(crate) fn only_where(condition: Expr, value: Typed) -> Typed {
 }
 
 fn result_type<'a>(name: &str, values: impl Iterator<Item = &'a Typed>, semantics: &Semantics) -> Result<DataType> {
+    if semantics.dialect == Dialect::DuckDb {
+        return crate::duckdb::combined_type(values);
+    }
     let mut types: Vec<&DataType> = values.map(|value| &value.data_type).collect();
     types.dedup();
     common_type(types.iter().copied(), semantics).ok_or_else(|| {

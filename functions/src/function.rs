@@ -159,7 +159,9 @@ impl Function {
 
     pub fn build(&self, mut call: Call) -> Result<Typed> {
         self.check_clauses(&call)?;
-        call.check_distinct_window()?;
+        if call.order_by.is_empty() {
+            call.order_by = std::mem::take(&mut call.input_order);
+        }
         let count = call.args.len() + call.lambdas.len() + call.named.len();
         if !(self.least..=self.most).contains(&count) {
             return Err(call.wrong_count(&match (self.least, self.most) {
@@ -168,6 +170,7 @@ impl Function {
                 (least, most) => format!("{least} to {most}"),
             }));
         }
+        crate::text::collation::apply(&mut call)?;
         match self.build {
             Build::With(build) => build(call),
             Build::Simple { arguments, result, kernel } => {

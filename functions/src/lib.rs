@@ -25,6 +25,7 @@ pub mod csv;
 pub mod decimal;
 pub mod duckdb;
 pub mod errors;
+pub mod filters;
 mod flow;
 pub mod function;
 pub mod hash;
@@ -75,6 +76,7 @@ fn spark_families() -> impl Iterator<Item = &'static Family> {
     let modules = [
         CORE,
         aggregate::FAMILIES,
+        aggregate::summaries::FAMILIES,
         math::FAMILIES,
         collections::FAMILIES,
         csv::FAMILIES,

@@ -106,8 +106,7 @@ fn may_join(left: &Expr, operator: Operator, right: &Expr) -> bool {
 
 /// Whether it calls a kernel that fails on values that users guard against.
 pub(crate) fn is_raising(expr: &Expr) -> bool {
-    let raises = |udf: &KernelUdf| udf.is_raising() || udf.closures.iter().any(|closure| is_raising(&closure.body));
-    any_function(expr, &|udf| udf.is_some_and(raises))
+    any_function(expr, &|udf| udf.is_some_and(KernelUdf::is_raising))
 }
 
 /// Whether evaluating it in rows that do not need it can do no harm, and costs little.

@@ -13,6 +13,10 @@ pub struct Naming<'a> {
     pub args: &'a [String],
     pub distinct: bool,
     pub ignore_nulls: bool,
+    /// `RESPECT NULLS` was written.
+    pub respects_nulls: bool,
+    /// The types of the arguments, on which the names of some operators depend. May be empty.
+    pub types: &'a [DataType],
     /// The keys of `WITHIN GROUP`, and whether each ascends.
     pub order_by: &'a [(String, bool)],
     pub semantics: &'a Semantics,
@@ -20,7 +24,16 @@ pub struct Naming<'a> {
 
 impl<'a> Naming<'a> {
     pub fn new(name: &'a str, args: &'a [String], semantics: &'a Semantics) -> Self {
-        Self { name, args, distinct: false, ignore_nulls: false, order_by: &[], semantics }
+        Self {
+            name,
+            args,
+            distinct: false,
+            ignore_nulls: false,
+            respects_nulls: false,
+            types: &[],
+            order_by: &[],
+            semantics,
+        }
     }
 
     /// The name of an argument, or `default` if it was left out.
@@ -64,6 +77,9 @@ pub fn upper_case(naming: &Naming) -> String {
 }
 
 pub fn cast_name(value: &str, to: &DataType, is_try: bool) -> String {
+    if to.is_nested() {
+        return value.to_owned();
+    }
     format!("{}CAST({value} AS {})", if is_try { "TRY_" } else { "" }, sql_name(to))
 }
 

@@ -113,17 +113,14 @@ static NORMAL: Kernel = Kernel::prepared("randn", |setup| doubles(setup, XorShif
 
 fn uniform(mut call: Call) -> Result<Typed> {
     for index in 0..2 {
+        call.cast_arg_to_number(index)?;
         call.fold_arg(index)?;
-        if *call.type_of(index) != DataType::Null {
-            call.cast_arg_to_number(index)?;
-        }
     }
     let semantics = call.semantics;
-    let result = common_type_without_strings([call.type_of(0), call.type_of(1)], semantics)
-        .ok_or_else(|| call.differing_types())?;
-    if call.args[..2].iter().any(|bound| bound.data_type == DataType::Null) {
-        return Ok(Typed::null(DataType::Null));
-    }
+    let result = match (call.type_of(0), call.type_of(1)) {
+        (whole, other) | (other, whole) if whole.is_integral() && !other.is_integral() => other.clone(),
+        (low, high) => common_type_without_strings([low, high], semantics).ok_or_else(|| call.differing_types())?,
+    };
     (0..2).try_for_each(|index| call.force_arg(index, &DataType::Double))?;
     let span = semantics.call("-", vec![call.take(1), call.args[0].clone()])?;
     let offset = semantics.call("*", vec![span, seeded(&call, 2, &UNIFORM, vec![], DataType::Double)?])?;

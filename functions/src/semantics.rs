@@ -18,6 +18,8 @@ pub struct Semantics {
     /// When the job began, in microseconds since 1970.
     pub now: i64,
     pub settings: Arc<Settings>,
+    /// What `current_database()` gives.
+    pub database: String,
     /// The label of the Flow's stage, which errors at run time name.
     pub origin: Option<String>,
 }
@@ -32,6 +34,7 @@ impl Semantics {
             case_sensitive: is_spark && settings.flag(&CASE_SENSITIVE),
             now,
             settings: Arc::new(settings.clone()),
+            database: "default".to_owned(),
             origin: None,
         }
     }
@@ -39,7 +42,11 @@ impl Semantics {
     /// The rules inside a Flow's stage.
     #[must_use]
     pub fn in_stage(&self, label: &str, dialect: Dialect) -> Self {
-        Self { origin: Some(label.to_owned()), ..Self::new(&self.settings, dialect, self.now) }
+        Self {
+            origin: Some(label.to_owned()),
+            database: self.database.clone(),
+            ..Self::new(&self.settings, dialect, self.now)
+        }
     }
 
     /// Spark's functions and rules, with ANSI as given.

@@ -7,6 +7,8 @@ use arrow::datatypes::{
 };
 use headrace_plan::{DataType, Error, Field, Result, StructField};
 
+use crate::json::variant::is_variant;
+
 pub fn to_arrow(data_type: &DataType) -> ArrowType {
     match data_type {
         DataType::Null => ArrowType::Null,
@@ -143,19 +145,26 @@ pub fn contains(data_type: &DataType, test: &dyn Fn(&DataType) -> bool) -> bool 
 
 /// Whether Spark can sort and compare values of the type.
 pub fn is_orderable(data_type: &DataType) -> bool {
-    !contains(data_type, &|inner| matches!(inner, DataType::Map(..) | DataType::CalendarInterval))
+    !contains(data_type, &|inner| matches!(inner, DataType::Map(..) | DataType::CalendarInterval) || is_variant(inner))
 }
 
 /// The type as SQL spells it, in messages and generated names: `ARRAY<INT>`.
 pub fn sql_name(data_type: &DataType) -> String {
     match data_type {
+        _ if is_variant(data_type) => "VARIANT".to_owned(),
         DataType::Array(element) => format!("ARRAY<{}>", sql_name(element)),
         DataType::Map(key, value) => format!("MAP<{}, {}>", sql_name(key), sql_name(value)),
         DataType::Struct(fields) => {
             let fields: Vec<String> =
-                fields.iter().map(|f| format!("{}: {}", f.name, sql_name(&f.data_type))).collect();
+                fields.iter().map(|f| format!("{}: {}", quoted_if_needed(&f.name), sql_name(&f.data_type))).collect();
             format!("STRUCT<{}>", fields.join(", "))
         }
         leaf => leaf.to_string().to_uppercase(),
     }
+}
+
+fn quoted_if_needed(name: &str) -> String {
+    let is_word =
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_word { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }

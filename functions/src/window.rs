@@ -18,22 +18,21 @@ use datafusion::logical_expr::{
 use headrace_plan::{DataType, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::conditional::case_when;
+use crate::conditional::{case_when, coalesce, null_where, raise};
 use crate::kernel::any_arguments;
-use crate::{Call, Family, Function, Naming, Over, Typed};
+use crate::{Call, Family, Function, MANY, Naming, Over, Typed};
 
 pub(crate) static FAMILY: Family = Family {
     functions: &[
         Function::window("row_number", 0, 0, |call| position(&call, row_number::row_number_udwf(), vec![])),
-        Function::window("rank", 0, 0, |call| position(&call, rank::rank_udwf(), vec![]))
-            .named(crate::names::upper_case),
-        Function::window("dense_rank", 0, 0, |call| position(&call, rank::dense_rank_udwf(), vec![]))
-            .named(crate::names::upper_case),
-        Function::window("percent_rank", 0, 0, |call| share(&call, rank::percent_rank_udwf()))
-            .named(crate::names::upper_case),
+        Function::window("rank", 0, MANY, |call| position(&call, rank::rank_udwf(), vec![])).named(rank_name),
+        Function::window("dense_rank", 0, MANY, |call| position(&call, rank::dense_rank_udwf(), vec![]))
+            .named(rank_name),
+        Function::window("percent_rank", 0, MANY, |call| share(&call, rank::percent_rank_udwf())).named(rank_name),
         Function::window("cume_dist", 0, 0, |call| share(&call, cume_dist::cume_dist_udwf())),
         Function::window("ntile", 0, 1, buckets).showing_defaults(&["1"]),
         Function::window("lag lead", 1, 3, shifted).with_null_treatment().showing_defaults(&["1", "NULL"]),
+        Function::window("counter_diff", 1, 2, counter_difference),
         Function::window("nth_value", 2, 2, nth).with_null_treatment().named(nth_name),
     ],
     kernels: &[],
@@ -58,6 +57,11 @@ impl Call<'_> {
     fn window(&self, function: Arc<WindowUDF>, args: Vec<Expr>) -> Result<Expr> {
         self.window_node(WindowFunctionDefinition::WindowUDF(function), args, false)
     }
+}
+
+/// Spark ranks by the window's order, whatever arguments are given.
+fn rank_name(call: &Naming) -> String {
+    format!("{}()", call.name.to_uppercase())
 }
 
 fn position(call: &Call, function: Arc<WindowUDF>, args: Vec<Expr>) -> Result<Typed> {
@@ -94,7 +98,7 @@ fn shifted(mut call: Call) -> Result<Typed> {
     if call.ignore_nulls == Some(true) {
         let step = Skipping::Shift(if call.name == "lag" { -offset } else { offset });
         let found = Typed::new(call.window(SkippingNulls::create(step), vec![value.expr])?, data_type, true);
-        return crate::conditional::coalesce(vec![found, default], semantics);
+        return coalesce(vec![found, default], semantics);
     }
     match default.as_literal() {
         Some(literal) if literal.is_null() => shift(vec![value.expr, lit(offset)], data_type),
@@ -105,6 +109,39 @@ fn shifted(mut call: Call) -> Result<Typed> {
             case_when(vec![(is_inside, shift(vec![value.expr, lit(offset)], data_type)?)], Some(default), semantics)
         }
     }
+}
+
+/// How much a counter has grown since its last value; NULL where it fell or began again.
+fn counter_difference(mut call: Call) -> Result<Typed> {
+    call.cast_arg_to_number(0)?;
+    let (value, semantics) = (call.args[0].clone(), call.semantics);
+    let previous = |of: Typed| {
+        Ok(Typed::new(call.window(SkippingNulls::create(Skipping::Shift(-1)), vec![of.expr])?, of.data_type, true))
+    };
+    let below = |low: &Typed, high: &Typed| semantics.call("<", vec![low.clone(), high.clone()]);
+    let failure = |class, message| raise(Error::runtime(class, message), DataType::Null, semantics);
+    let (earlier, null) = (previous(value.clone())?, Typed::null(DataType::Null));
+    let mut branches = vec![
+        (semantics.call("isnull", vec![value.clone()])?, null.clone()),
+        (
+            below(&value, &Typed::int(0))?,
+            failure("COUNTER_DIFF_NEGATIVE_COUNTER_VALUE", "A counter cannot be negative.")?,
+        ),
+    ];
+    if let Some(start) = call.args.get(1) {
+        if !start.data_type.is_timestamp() {
+            return Err(call.wrong_type(1, "a timestamp"));
+        }
+        let earlier_start = previous(null_where(start.clone(), branches[0].0.clone(), semantics)?)?;
+        branches.push((
+            below(start, &earlier_start)?,
+            failure("COUNTER_DIFF_START_TIME_DECREASED", "A counter's start cannot move back.")?,
+        ));
+        branches.push((below(&earlier_start, start)?, null.clone()));
+    }
+    branches.push((below(&value, &earlier)?, null));
+    let growth = semantics.cast(semantics.call("-", vec![value.clone(), earlier])?, &value.data_type)?;
+    case_when(branches, Some(growth), semantics)
 }
 
 fn nth(mut call: Call) -> Result<Typed> {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BinaryArray};
-use arrow::compute::cast as arrow_cast;
-use arrow::datatypes::{DataType as ArrowType, Decimal256Type, i256};
+use arrow::array::{ArrayRef, AsArray, BinaryArray};
+
+use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Decimal256Type};
 use datafusion::functions_aggregate::average::avg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
@@ -19,9 +19,9 @@ use super::udaf::Aggregator;
 use crate::bitwise::BitOperation;
 use crate::coercion::as_decimal;
 use crate::conditional::null_where;
-use crate::decimal::{divide_wide, widen, within};
+use crate::decimal::{Rounding, divide, divide_wide, shift, widen, within};
 use crate::errors::OrError;
-use crate::kernel::{Kernel, body, primitive_array};
+use crate::kernel::{Args, Kernel, Output, primitive_array};
 use crate::keys::comparable_rows;
 use crate::types::sql_name;
 use crate::{Call, Family, Function, MANY, Naming, Typed};
@@ -71,10 +71,10 @@ fn count_if(mut call: Call) -> Result<Typed> {
 }
 
 fn cast_to_addable(call: &mut Call) -> Result<()> {
-    if matches!(call.type_of(0), YearMonthInterval(..) | DayTimeInterval(..)) {
-        Ok(())
-    } else {
-        call.cast_arg_to_number(0)
+    match call.type_of(0) {
+        YearMonthInterval(..) | DayTimeInterval(..) => Ok(()),
+        Timestamp => call.force_arg(0, &Double),
+        _ => call.cast_arg_to_number(0),
     }
 }
 
@@ -94,7 +94,10 @@ fn sum(mut call: Call) -> Result<Typed> {
     if !is_native {
         return exact_total(call, false, result);
     }
-    if !matches!(result, Decimal(..)) {
+    if result == Double {
+        return float_total(call, false);
+    }
+    if result == Long {
         call.force_arg(0, &result)?;
     }
     call.aggregate(sum_udaf(), call.args.clone(), result)
@@ -106,10 +109,42 @@ pub(super) fn average(mut call: Call) -> Result<Typed> {
         Decimal(precision, scale) => exact_total(call, true, Decimal(bounded(precision + 4), bounded(scale + 4))),
         YearMonthInterval(..) => exact_total(call, true, DataType::YEAR_TO_MONTH),
         DayTimeInterval(..) => exact_total(call, true, DataType::DAY_TO_SECOND),
-        _ => {
-            call.force_arg(0, &Double)?;
-            call.aggregate(avg_udaf(), call.args.clone(), Double)
-        }
+        _ => float_total(call, true),
+    }
+}
+
+fn float_total(mut call: Call, is_mean: bool) -> Result<Typed> {
+    call.force_arg(0, &Double)?;
+    // DataFusion subtracts the rows that leave a frame, which cannot undo a NaN or a rounding.
+    if call.over.as_ref().is_some_and(|over| !over.frame.start_bound.is_unbounded()) {
+        return call.run_aggregator(&FLOAT_TOTAL, &is_mean, call.args.clone(), Double);
+    }
+    call.aggregate(if is_mean { avg_udaf() } else { sum_udaf() }, call.args.clone(), Double)
+}
+
+pub(super) static FLOAT_TOTAL: Aggregator = Aggregator {
+    name: "float_total",
+    create: |setup| Ok(folded(FloatTotal { is_mean: setup.parameters()? }, ArrowType::Float64)),
+};
+
+struct FloatTotal {
+    is_mean: bool,
+}
+
+impl Fold<f64, 2> for FloatTotal {
+    #[inline]
+    fn update(&self, state: &mut [f64; 2], value: f64, _: f64) {
+        self.merge(state, [1.0, value]);
+    }
+
+    #[inline]
+    fn merge(&self, [count, total]: &mut [f64; 2], other: [f64; 2]) {
+        *count += other[0];
+        *total += other[1];
+    }
+
+    fn result(&self, [count, total]: [f64; 2]) -> Option<f64> {
+        (count > 0.0).then(|| if self.is_mean { total / count } else { total })
     }
 }
 
@@ -143,44 +178,43 @@ static INTERVAL_AMOUNT: Kernel = Kernel::new("interval_amount", |args| match arg
 .strict();
 
 /// Its first argument may be a decimal of 256 bits.
-static FINISH_TOTAL: Kernel = Kernel::prepared("finish_total", |setup| {
-    let must_fit: bool = setup.parameters()?;
-    let (_, scale) = as_decimal(&setup.arguments[0]).unwrap_or_default();
-    let (precision, result_scale) =
-        as_decimal(&setup.result).filter(|_| setup.result != Long).unwrap_or((DataType::MAX_PRECISION, 0));
-    let checks_total = setup.dialect == Dialect::Spark;
-    body(move |args| {
-        let totals = arrow_cast(&args.array(0)?, &ArrowType::Decimal256(76, scale as i8)).or_error()?;
-        let (totals, divisors) = (totals.as_primitive::<Decimal256Type>(), args.column::<i64>(1)?);
-        let finish = |row: usize| {
-            let total = totals.value(row);
-            if checks_total {
-                within(total.to_i128()?, DataType::MAX_PRECISION)?;
-            }
-            let scaled = total.checked_mul(widen(1, u32::from(result_scale - scale))?)?;
-            within(divide_wide(scaled, i256::from(divisors.value(row)))?, precision)
-        };
-        fn checked<T>(value: Option<T>, must_fit: bool, result: &DataType) -> Result<Option<T>> {
-            if value.is_some() || !must_fit {
-                return Ok(value);
-            }
-            let class = if result.is_interval() { "INTERVAL_ARITHMETIC_OVERFLOW" } else { "ARITHMETIC_OVERFLOW" };
-            Err(Error::runtime(
-                class,
-                format!("A sum overflows {}. Use `try_sum` or `try_avg` to get NULL.", sql_name(result)),
-            ))
-        }
-        match &args.setup.result {
-            result @ YearMonthInterval(..) => {
-                args.map_rows(|row| checked(finish(row).and_then(|x| i32::try_from(x).ok()), must_fit, result))
-            }
-            result @ (Long | DayTimeInterval(..)) => {
-                args.map_rows(|row| checked(finish(row).and_then(|x| i64::try_from(x).ok()), must_fit, result))
-            }
-            result => args.map_rows(|row| checked(finish(row), must_fit, result)),
-        }
-    })
+static FINISH_TOTAL: Kernel = Kernel::new("finish_total", |args| match args.setup.result {
+    YearMonthInterval(..) => finish_totals::<i32>(args),
+    Long | DayTimeInterval(..) => finish_totals::<i64>(args),
+    _ => finish_totals::<i128>(args),
 });
+
+fn finish_totals<T: Output + TryFrom<i128>>(args: &Args) -> Result<ArrayRef> {
+    let (must_fit, result): (bool, _) = (args.setup.parameters()?, &args.setup.result);
+    let (_, scale) = as_decimal(args.type_of(0)).unwrap_or_default();
+    let (precision, new_scale) =
+        if let Decimal(precision, scale) = *result { (precision, scale) } else { (DataType::MAX_PRECISION, 0) };
+    let (totals, divisors) = (args.array(0)?, args.column::<i64>(1)?);
+    let (narrow, wide) = (totals.as_primitive_opt::<Decimal128Type>(), totals.as_primitive_opt::<Decimal256Type>());
+    let overflow = |class| match must_fit {
+        true => Err(Error::runtime(
+            class,
+            format!("A sum overflows {}. Use `try_sum` or `try_avg` to get NULL.", sql_name(result)),
+        )),
+        false => Ok(None),
+    };
+    let class = if result.is_interval() { "INTERVAL_ARITHMETIC_OVERFLOW" } else { "ARITHMETIC_OVERFLOW" };
+    args.map_rows(|row| {
+        let total = narrow.map(|totals| totals.value(row)).or_else(|| wide?.value(row).to_i128());
+        let Some(total) = total.and_then(|total| within(total, DataType::MAX_PRECISION)) else {
+            return overflow(class);
+        };
+        let (places, divisor) = (new_scale - scale, divisors.value(row));
+        let mean = match shift(total, places.into(), Rounding::Down) {
+            Some(scaled) => Some(divide(scaled, divisor.max(1).into(), Rounding::HalfUp)),
+            None => widen(total, places.into()).and_then(|scaled| divide_wide(scaled, divisor.into())),
+        };
+        let Some(mean) = mean.and_then(|mean| within(mean, precision)) else {
+            return overflow("NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION");
+        };
+        T::try_from(mean).map_or_else(|_| overflow(class), |mean| Ok(Some(mean)))
+    })
+}
 
 fn extreme(mut call: Call) -> Result<Typed> {
     let (data_type, is_max) = (call.type_of(0).clone(), call.name == "max");

@@ -5,7 +5,7 @@ use headrace_plan::{DataType, Result};
 
 use super::fold::{Fold, folded};
 use super::udaf::Aggregator;
-use crate::bitwise::BitOperation;
+use crate::bitwise::{BitOperation, require_integer};
 use crate::{Call, Family, Function, Typed};
 
 pub(super) static FAMILY: Family = Family {
@@ -20,9 +20,7 @@ pub(super) static FAMILY: Family = Family {
 };
 
 fn integers(mut call: Call, operation: BitOperation) -> Result<Typed> {
-    if !call.type_of(0).is_integral() {
-        return Err(call.wrong_type(0, "an integer"));
-    }
+    require_integer(&mut call)?;
     fold_as_long(&mut call, operation)
 }
 

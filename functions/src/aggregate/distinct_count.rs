@@ -7,12 +7,14 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, Int64Array};
+use arrow::buffer::ScalarBuffer;
 use datafusion::common::ScalarValue;
 use headrace_plan::{DataType, Error, Result};
 
 use super::sketch::{Sketch, sketched};
 use super::udaf::Aggregator;
 use crate::conditional::null_where;
+use crate::kernel::stored_values;
 use crate::{Call, Family, Function, Naming, Typed, normalize_key};
 
 pub(super) static FAMILY: Family = Family {
@@ -37,7 +39,10 @@ fn build(mut call: Call) -> Result<Typed> {
         _ => 0,
     };
     if !PRECISIONS.contains(&precision) {
-        return Err(Error::invalid("The relative deviation of `approx_count_distinct` must be from 0.0003 to 0.39."));
+        return Err(Error::analysis(
+            "FAILED_FUNCTION_CALL",
+            "The relative deviation of `approx_count_distinct` must be from 0.0003 to 0.39.",
+        ));
     }
     let spark = call.semantics.spark(call.semantics.ansi);
     let value = normalize_key(call.take(0), &spark)?;
@@ -87,14 +92,20 @@ fn bias(raw: f64, estimates: &[f64], biases: &[f64]) -> f64 {
 }
 
 impl Sketch for HyperLogLog {
-    type Value = i64;
+    type Input = ScalarBuffer<i64>;
     /// Empty until the first value.
     type Summary = Vec<u8>;
 
+    fn input(values: &[ArrayRef]) -> Self::Input {
+        stored_values(&values[0])
+    }
+
     #[inline]
-    fn add(&self, registers: &mut Vec<u8>, hash: i64) {
+    fn add(&self, registers: &mut Vec<u8>, hashes: &Self::Input, row: usize) -> Result<()> {
+        let hash = hashes[row];
         let rest = (hash << self.precision) | (1 << (self.precision - 1));
         self.raise(registers, (hash as u64 >> (64 - self.precision)) as usize, rest.leading_zeros() as u8 + 1);
+        Ok(())
     }
 
     /// Each register that is not zero, as three bytes of index and one of rank.
@@ -104,10 +115,11 @@ impl Sketch for HyperLogLog {
         }
     }
 
-    fn merge(&self, registers: &mut Vec<u8>, bytes: &[u8]) {
+    fn merge(&self, registers: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
         for entry in bytes.as_chunks().0 {
             self.raise(registers, (u32::from_le_bytes(*entry) >> 8) as usize, entry[0]);
         }
+        Ok(())
     }
 
     fn results(&self, summaries: &[Vec<u8>]) -> Result<ArrayRef> {

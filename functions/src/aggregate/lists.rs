@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, RecordBatch, StructArray, UInt32Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::take;
+use arrow::compute::{SortOptions, take};
+use arrow::row::Rows;
 use datafusion::common::ScalarValue;
-use headrace_plan::{DataType, Error, Result};
+use hashbrown::HashMap;
+use headrace_plan::{DataType, Error, Result, StructField};
 
 use crate::errors::{OrError, mismatch};
 use crate::kernel::{Args, Kernel, body};
@@ -17,14 +19,18 @@ use crate::{Call, Family, Function, Naming, Ordering, Typed};
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
-        Function::aggregate("collect_list array_agg", 1, 1, collect).with_null_treatment().shown_as("collect_list"),
-        Function::aggregate("collect_set", 1, 1, |call| collect(Call { distinct: true, ..call })).with_null_treatment(),
+        Function::aggregate("collect_list array_agg", 1, 1, collect).with_null_treatment().named(collect_name),
+        Function::aggregate("collect_set", 1, 1, |call| collect(Call { distinct: true, ..call })).with_null_treatment().named(collect_name),
+        Function::aggregate("collect_union", 1, 1, collect_union).with_null_treatment().named(collect_name),
+        Function::aggregate("approx_top_k", 1, 3, top_k).showing_defaults(&["5", "10000"]).differing(
+            "The counts are exact, and items with equal counts come in the order of their values, where Spark's order is arbitrary.",
+        ),
         Function::aggregate("listagg string_agg", 1, 2, join).with_order().named(|call| {
             call.as_call(call.name, if call.args.len() == 1 { &["NULL"] } else { &[] }) + &within_group(call)
         }),
         Function::aggregate("mode", 0, 2, mode).with_order().named(mode_name),
     ],
-    kernels: &[&JOIN, &MODE, &FIRST_FEW],
+    kernels: &[&JOIN, &MODE, &FIRST_FEW, &TOP_K],
 };
 
 /// Where each row's elements lie among the values of a list.
@@ -40,6 +46,23 @@ fn within_group(call: &Naming) -> String {
         [] => String::new(),
         keys => format!(" WITHIN GROUP (ORDER BY {})", keys.iter().map(key).collect::<Vec<_>>().join(", ")),
     }
+}
+
+fn collect_name(call: &Naming) -> String {
+    let name = if call.name == "array_agg" { "collect_list" } else { call.name };
+    call.as_call(name, &[]) + if call.respects_nulls { " RESPECT NULLS" } else { "" }
+}
+
+fn collect_union(mut call: Call) -> Result<Typed> {
+    if !matches!(call.type_of(0), DataType::Array(_)) {
+        return Err(call.wrong_type(0, "an array"));
+    }
+    let (arrays, semantics) = (call.take(0), call.semantics);
+    call.distinct = true;
+    let mut steps = ["flatten", "array_distinct", "array_compact"]
+        .into_iter()
+        .take(if call.ignore_nulls == Some(false) { 2 } else { 3 });
+    steps.try_fold(call.collect(arrays, false)?, |list, step| semantics.call(step, vec![list]))
 }
 
 fn collect(mut call: Call) -> Result<Typed> {
@@ -113,6 +136,15 @@ fn mode(mut call: Call) -> Result<Typed> {
 }
 
 impl Call<'_> {
+    /// Spark gives an aggregate with an order of its own no window that is ordered too.
+    pub(super) fn require_whole_partition(&self) -> Result<()> {
+        if self.over.as_ref().is_some_and(|over| !over.order_by.is_empty()) {
+            let message = format!("The window of `{}` cannot have an ORDER BY or a frame.", self.name);
+            return Err(Error::analysis("INVALID_WINDOW_SPEC_FOR_AGGREGATION_FUNC", message));
+        }
+        Ok(())
+    }
+
     /// Takes out the one key of `WITHIN GROUP`, and whether it ascends.
     pub(super) fn ordered_value(&mut self) -> Result<(Typed, bool)> {
         let (subclass, problem) = match self.order_by.len() {
@@ -136,18 +168,65 @@ static MODE: Kernel = Kernel::prepared("mode", |setup| {
     body(move |args| {
         let list = args.raw(0).as_list::<i32>();
         let rows = comparable_rows(std::slice::from_ref(list.values()), &[])?;
-        let mut counts = hashbrown::HashMap::new();
-        let most_frequent = |range: Range<usize>| {
-            counts.clear();
-            counts.shrink_to(range.len());
-            range.for_each(|index| counts.entry(rows.row(index).data()).or_insert((0_usize, index as u32)).0 += 1);
-            let best = counts.iter().max_by(|(a, (a_count, _)), (b, (b_count, _))| {
-                a_count.cmp(b_count).then_with(|| if ascending { b.cmp(a) } else { a.cmp(b) })
-            });
-            best.map(|(_, (_, index))| *index)
-        };
+        let most_frequent = |range| most_frequent(&rows, range, 1, ascending).first().map(|(index, _)| *index);
         take(list.values(), &ranges(list).map(most_frequent).collect::<UInt32Array>(), None).or_error()
     })
+});
+
+/// The place and the count of the `wanted` most frequent values in `range`.
+fn most_frequent(rows: &Rows, range: Range<usize>, wanted: usize, ties_ascend: bool) -> Vec<(u32, i64)> {
+    let mut counts = HashMap::new();
+    range.for_each(|index| counts.entry(rows.row(index).data()).or_insert((index as u32, 0_i64)).1 += 1);
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    let order = |(a, (_, a_count)): &(&[u8], (u32, i64)), (b, (_, b_count)): &(&[u8], (u32, i64))| {
+        b_count.cmp(a_count).then_with(|| if ties_ascend { a.cmp(b) } else { b.cmp(a) })
+    };
+    if wanted < counts.len() {
+        counts.select_nth_unstable_by(wanted, order);
+        counts.truncate(wanted);
+    }
+    counts.sort_unstable_by(order);
+    counts.into_iter().map(|(_, found)| found).collect()
+}
+
+fn top_k(mut call: Call) -> Result<Typed> {
+    call.default_arg(1, Typed::int(5));
+    call.default_arg(2, Typed::int(10_000));
+    let (wanted, tracked) =
+        (call.constant_arg_within(1, i64::MIN..=i64::MAX)?, call.constant_arg_within(2, i64::MIN..=1_000_000)?);
+    if wanted < 1 || tracked < wanted {
+        let class = if wanted.min(tracked) < 1 {
+            "APPROX_TOP_K_NON_POSITIVE_ARG"
+        } else {
+            "APPROX_TOP_K_MAX_ITEMS_TRACKED_LESS_THAN_K"
+        };
+        return Err(Error::analysis(
+            class,
+            "`approx_top_k` takes a count of at least 1, and tracks at least that many items.",
+        ));
+    }
+    let item = call.type_of(0).clone();
+    if item.is_nested() || item.is_interval() || matches!(item, DataType::Binary | DataType::Null) {
+        return Err(call.wrong_type(0, "a number, a string, a boolean, a date or a timestamp"));
+    }
+    let fields = [("item", item), ("count", DataType::Long)]
+        .map(|(name, data_type)| StructField { name: name.to_owned(), data_type });
+    // NULL is counted too, so the first array, which decides what is skipped, is a constant's.
+    let values = vec![Typed::boolean(true), call.take(0)];
+    call.collect_then(values, &TOP_K, &wanted, DataType::array(DataType::Struct(fields.into())))
+}
+
+static TOP_K: Kernel = Kernel::new("top_k", |args| {
+    let (list, wanted) = (args.raw(1).as_list::<i32>(), args.setup.parameters()?);
+    let rows =
+        comparable_rows(std::slice::from_ref(list.values()), &[SortOptions { descending: false, nulls_first: false }])?;
+    let found: Vec<_> = ranges(list).map(|range| most_frequent(&rows, range, wanted, true)).collect();
+    let (places, counts): (Vec<u32>, Vec<i64>) = found.iter().flatten().copied().unzip();
+    let items = take(list.values(), &UInt32Array::from(places), None).or_error()?;
+    let entries = [("item", items, true), ("count", Arc::new(Int64Array::from(counts)), true)];
+    let entries = StructArray::from(RecordBatch::try_from_iter_with_nullable(entries).or_error()?);
+    let offsets = OffsetBuffer::from_lengths(found.iter().map(Vec::len));
+    Ok(Arc::new(ListArray::new(item_field(entries.data_type().clone()), offsets, Arc::new(entries), None)))
 });
 
 /// `min_by` or `max_by` with a count.

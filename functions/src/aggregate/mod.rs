@@ -2,7 +2,7 @@
 //!
 //! `count`, `sum`, `avg`, `min` and `max` are DataFusion's wherever those are right. The others
 //! rest on four kinds of state: a few numbers (`fold`), one chosen row (`pick`), all the rows
-//! (`collect`), or a bounded summary of them (`sketch`).
+//! (`collect`), or a bounded summary of them (`sketch`, and `summaries` where that is the result).
 
 mod basic;
 mod bits;
@@ -15,13 +15,14 @@ mod pick;
 mod quantiles;
 mod sketch;
 mod statistics;
+pub(crate) mod summaries;
 mod udaf;
 
 use std::sync::Arc;
 
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, WindowFunctionDefinition};
-use headrace_plan::{DataType, Dialect, Error, Result};
+use headrace_plan::{DataType, Result};
 use serde::Serialize;
 
 use self::collect::{Collection, Finish};
@@ -44,6 +45,7 @@ pub(crate) static FAMILIES: &[&Family] = &[
 
 static AGGREGATORS: &[&Aggregator] = &[
     &basic::FLOAT_EXTREME,
+    &basic::FLOAT_TOTAL,
     &bits::BITS,
     &collect::COLLECT,
     &distinct_count::HYPER_LOG_LOG,
@@ -51,6 +53,7 @@ static AGGREGATORS: &[&Aggregator] = &[
     &quantiles::QUANTILES,
     &statistics::CO_MOMENTS,
     &statistics::MOMENTS,
+    &summaries::SUMMARISE,
 ];
 
 impl Call<'_> {
@@ -151,15 +154,5 @@ impl Call<'_> {
             return Ok(Expr::AggregateFunction(call));
         }
         self.window_node(WindowFunctionDefinition::AggregateUDF(function), args, distinct)
-    }
-
-    /// Spark has no `DISTINCT` in windows.
-    pub(crate) fn check_distinct_window(&self) -> Result<()> {
-        if self.distinct && self.over.is_some() && self.semantics.dialect == Dialect::Spark {
-            let message =
-                format!("`{}(DISTINCT ...)` cannot have a window. Use `collect_set` over it instead.", self.name);
-            return Err(Error::analysis("DISTINCT_WINDOW_FUNCTION_UNSUPPORTED", message));
-        }
-        Ok(())
     }
 }

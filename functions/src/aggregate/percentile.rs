@@ -12,8 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::lists::ranges;
 use super::quantiles::QUANTILES;
+use crate::cast::{CastMode, cast_array};
 use crate::errors::mismatch;
 use crate::kernel::{Args, Kernel, primitive_array, stored_values};
+use crate::time::zone::Zone;
 use crate::types::{item_field, to_arrow};
 use crate::{Call, Family, Function, Naming, Semantics, Typed};
 
@@ -21,7 +23,8 @@ pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::aggregate("percentile", 2, 3, |call| exact(call, true, false)).showing_defaults(&["1"]),
         Function::aggregate("median", 1, 1, |mut call| {
-            call.args.push(Typed::double(0.5));
+            call.require_whole_partition()?;
+ call.args.push(Typed::double(0.5));
             exact(call, true, false)
         }),
         Function::aggregate("percentile_cont percentile_disc", 1, 1, within_group).with_order().named(within_group_name),
@@ -30,7 +33,7 @@ pub(super) static FAMILY: Family = Family {
              the same error.",
         ),
     ],
-    kernels: &[&EXACT, &STORED_AS_DOUBLE, &DOUBLE_AS_STORED],
+    kernels: &[&EXACT, &STORED_AS_DOUBLE, &DOUBLES_AS],
 };
 
 /// The fractions that are asked for, and whether they were given as an array.
@@ -101,10 +104,21 @@ fn to_double(value: Typed, semantics: &Semantics) -> Result<Typed> {
 }
 
 fn from_doubles(doubles: Typed, element: DataType, fractions: &Fractions, semantics: &Semantics) -> Result<Typed> {
-    match (element.is_numeric(), fractions.result_type(element)) {
-        (true, result) => semantics.spark(false).cast(doubles, &result),
-        (false, result) => DOUBLE_AS_STORED.call(vec![doubles], result, semantics),
+    if element == Double {
+        Ok(doubles)
+    } else {
+        DOUBLES_AS.call(vec![doubles], fractions.result_type(element), semantics)
     }
+}
+
+/// The first argument as a double, and the type that it had: a number, an instant or an interval.
+pub(super) fn take_measure(call: &mut Call) -> Result<(Typed, DataType)> {
+    if !matches!(call.type_of(0), Date | Time | Timestamp | TimestampNtz | YearMonthInterval(..) | DayTimeInterval(..))
+    {
+        call.cast_arg_to_number(0)?;
+    }
+    let data_type = call.type_of(0).clone();
+    Ok((to_double(call.take(0), call.semantics)?, data_type))
 }
 
 static STORED_AS_DOUBLE: Kernel = Kernel::new("stored_as_double", |args| match args.type_of(0) {
@@ -113,15 +127,16 @@ static STORED_AS_DOUBLE: Kernel = Kernel::new("stored_as_double", |args| match a
 })
 .strict();
 
-static DOUBLE_AS_STORED: Kernel =
-    Kernel::new("double_as_stored", |args| double_as_stored(&args.array(0)?, &args.setup.result)).strict();
+static DOUBLES_AS: Kernel = Kernel::new("doubles_as", |args| doubles_as(&args.array(0)?, &args.setup.result)).strict();
 
-fn double_as_stored(doubles: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+/// The inverse of [`take_measure`].
+pub(super) fn doubles_as(doubles: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let nulls = doubles.nulls().cloned();
     match to {
+        number if number.is_numeric() => cast_array(doubles, &Double, number, CastMode::Legacy, Zone::UTC),
         Array(element) => {
             let list = doubles.as_list::<i32>();
-            let values = double_as_stored(list.values(), element)?;
+            let values = doubles_as(list.values(), element)?;
             Ok(Arc::new(ListArray::new(item_field(to_arrow(element)), list.offsets().clone(), values, nulls)))
         }
         Date | YearMonthInterval(..) => {
@@ -132,23 +147,19 @@ fn double_as_stored(doubles: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 }
 
 fn approximate(mut call: Call) -> Result<Typed> {
-    if !matches!(call.type_of(0), Date | Time | Timestamp | TimestampNtz | YearMonthInterval(..) | DayTimeInterval(..))
-    {
-        call.cast_arg_to_number(0)?;
-    }
-    let (fractions, element) = (Fractions::of(&mut call)?, call.type_of(0).clone());
+    let ((value, element), fractions) = (take_measure(&mut call)?, Fractions::of(&mut call)?);
     call.default_arg(2, Typed::int(10_000));
     if !call.type_of(2).is_integral() && *call.type_of(2) != Null {
         return Err(call.wrong_type(2, "an integer"));
     }
     let accuracy = call.constant_arg_within(2, 1..=i32::MAX.into())?;
-    let value = to_double(call.take(0), call.semantics)?;
     let doubles =
         call.run_aggregator(&QUANTILES, &(&fractions, accuracy), vec![value], fractions.result_type(Double))?;
     from_doubles(doubles, element, &fractions, call.semantics)
 }
 
 fn within_group(mut call: Call) -> Result<Typed> {
+    call.require_whole_partition()?;
     let (value, ascending) = call.ordered_value()?;
     call.args.insert(0, value);
     let is_discrete = call.name == "percentile_disc";
@@ -162,7 +173,9 @@ fn within_group_name(call: &Naming) -> std::string::String {
 
 fn exact(mut call: Call, ascending: bool, is_discrete: bool) -> Result<Typed> {
     let element = match call.type_of(0) {
-        interval @ (YearMonthInterval(..) | DayTimeInterval(..) | Time) => interval.clone(),
+        YearMonthInterval(..) => DataType::YEAR_TO_MONTH,
+        DayTimeInterval(..) => DataType::DAY_TO_SECOND,
+        Time => Time,
         _ => call.cast_arg_to_number(0).map(|()| Double)?,
     };
     let fractions = Fractions::of(&mut call)?;

@@ -2,11 +2,13 @@
 //! gives Spark's answer.
 
 use arrow::array::ArrayRef;
+use arrow::buffer::ScalarBuffer;
 use headrace_plan::Result;
 
 use super::percentile::Fractions;
 use super::sketch::{Sketch, sketched};
 use super::udaf::Aggregator;
+use crate::kernel::stored_values;
 
 const MOST_PENDING: usize = 50_000;
 const SAMPLES_BEFORE_COMPRESSION: usize = 10_000;
@@ -104,10 +106,15 @@ impl Quantiles {
 }
 
 impl Sketch for Quantiles {
-    type Value = f64;
+    type Input = ScalarBuffer<f64>;
     type Summary = Summary;
 
-    fn add(&self, summary: &mut Summary, value: f64) {
+    fn input(values: &[ArrayRef]) -> Self::Input {
+        stored_values(&values[0])
+    }
+
+    fn add(&self, summary: &mut Summary, values: &Self::Input, row: usize) -> Result<()> {
+        let value = values[row];
         summary.pending.push(if value.is_nan() { f64::NAN } else { value });
         if summary.pending.len() >= MOST_PENDING {
             let samples = self.inserted(summary);
@@ -115,6 +122,7 @@ impl Sketch for Quantiles {
                 if samples.len() >= SAMPLES_BEFORE_COMPRESSION { self.compressed(samples) } else { samples };
             summary.pending.clear();
         }
+        Ok(())
     }
 
     fn write(&self, summary: &Summary, out: &mut Vec<u8>) {
@@ -123,7 +131,7 @@ impl Sketch for Quantiles {
         }
     }
 
-    fn merge(&self, summary: &mut Summary, bytes: &[u8]) {
+    fn merge(&self, summary: &mut Summary, bytes: &[u8]) -> Result<()> {
         let read = |&[value, gap, doubt]: &[[u8; 8]; 3]| Sample {
             value: f64::from_le_bytes(value),
             gap: i64::from_le_bytes(gap),
@@ -134,7 +142,7 @@ impl Sketch for Quantiles {
         summary.pending.clear();
         if ours.is_empty() || theirs.is_empty() {
             summary.samples = [ours, theirs].concat();
-            return;
+            return Ok(());
         }
         // A sample that falls among the other side's takes on that side's doubt.
         let (sides, mut taken) = ([&ours, &theirs], [0, 0]);
@@ -151,6 +159,7 @@ impl Sketch for Quantiles {
         }
         merged.extend(ours[taken[0]..].iter().chain(&theirs[taken[1]..]));
         summary.samples = self.compressed(merged);
+        Ok(())
     }
 
     fn results(&self, summaries: &[Summary]) -> Result<ArrayRef> {

@@ -3,23 +3,26 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BinaryBuilder};
+use arrow::buffer::NullBuffer;
 use headrace_plan::Result;
 
 use super::udaf::Groups;
-use crate::kernel::{Native, stored_values};
 
 /// What is common to the summaries of all groups.
 pub(super) trait Sketch: Send + Sync + 'static {
-    /// The one argument. NULLs are skipped.
-    type Value: Native;
-    type Summary: Default + Clone + Send + Sync;
+    /// A batch of arguments.
+    type Input;
+    type Summary: Default + Send + Sync;
 
-    fn add(&self, summary: &mut Self::Summary, value: Self::Value);
+    fn input(values: &[ArrayRef]) -> Self::Input;
+
+    /// Rows that hold a NULL are skipped.
+    fn add(&self, summary: &mut Self::Summary, input: &Self::Input, row: usize) -> Result<()>;
 
     fn write(&self, summary: &Self::Summary, out: &mut Vec<u8>);
 
     /// Adds a summary that `write` wrote.
-    fn merge(&self, summary: &mut Self::Summary, bytes: &[u8]);
+    fn merge(&self, summary: &mut Self::Summary, bytes: &[u8]) -> Result<()>;
 
     fn results(&self, summaries: &[Self::Summary]) -> Result<ArrayRef>;
 
@@ -38,24 +41,25 @@ pub(super) fn sketched(sketch: impl Sketch) -> Box<dyn Groups> {
 
 impl<S: Sketch> Sketched<S> {
     #[inline]
-    fn change(&mut self, group: usize, change: impl FnOnce(&S, &mut S::Summary)) {
+    fn change(&mut self, group: usize, change: impl FnOnce(&S, &mut S::Summary) -> Result<()>) -> Result<()> {
         let summary = &mut self.summaries[group];
         self.heap_bytes -= S::heap_bytes(summary);
-        change(&self.sketch, summary);
+        let outcome = change(&self.sketch, summary);
         self.heap_bytes += S::heap_bytes(summary);
+        outcome
     }
 }
 
 impl<S: Sketch> Groups for Sketched<S> {
     fn grow(&mut self, count: usize) {
-        self.summaries.resize(count, S::Summary::default());
+        self.summaries.resize_with(count, S::Summary::default);
     }
 
     fn update(&mut self, values: &[ArrayRef], groups: &[usize]) -> Result<()> {
-        let nulls = values[0].nulls();
-        for (row, value) in stored_values::<S::Value>(&values[0]).iter().enumerate() {
-            if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
-                self.change(groups[row], |sketch, summary| sketch.add(summary, *value));
+        let (input, nulls) = (S::input(values), NullBuffer::union(values[0].nulls(), values[values.len() - 1].nulls()));
+        for (row, group) in groups.iter().enumerate() {
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                self.change(*group, |sketch, summary| sketch.add(summary, &input, row))?;
             }
         }
         Ok(())
@@ -63,7 +67,7 @@ impl<S: Sketch> Groups for Sketched<S> {
 
     fn merge(&mut self, states: &[ArrayRef], groups: &[usize]) -> Result<()> {
         for (bytes, group) in states[0].as_binary::<i32>().iter().zip(groups) {
-            self.change(*group, |sketch, summary| sketch.merge(summary, bytes.unwrap_or_default()));
+            self.change(*group, |sketch, summary| sketch.merge(summary, bytes.unwrap_or_default()))?;
         }
         Ok(())
     }

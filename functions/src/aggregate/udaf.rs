@@ -47,6 +47,11 @@ pub(crate) trait Groups: Send + Sync {
     fn forget(&mut self, count: usize) -> Result<()>;
 
     fn bytes(&self) -> usize;
+
+    /// A quicker way over a sliding frame than a new state for each row, if there is one.
+    fn into_sliding(self: Box<Self>) -> Option<Box<dyn Accumulator>> {
+        None
+    }
 }
 
 pub(super) fn create(setup: &Setup) -> Result<Box<dyn Groups>> {
@@ -110,7 +115,8 @@ impl AggregateUDFImpl for AggregatorUdf {
     }
 
     fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> DataFusionResult<Box<dyn Accumulator>> {
-        Ok(Box::new(Sliding { setup: Arc::clone(&self.setup), frame: Vec::new() }))
+        let afresh = || Box::new(Sliding { setup: Arc::clone(&self.setup), frame: Vec::new() }) as _;
+        Ok(self.start()?.groups.into_sliding().unwrap_or_else(afresh))
     }
 
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
@@ -248,6 +254,10 @@ struct Sliding {
     frame: Vec<ArrayRef>,
 }
 
+pub(super) fn no_partial_state<T>() -> DataFusionResult<T> {
+    Err(to_datafusion(Error::internal("a sliding frame has no partial state.")))
+}
+
 impl Accumulator for Sliding {
     fn update_batch(&mut self, values: &[ArrayRef]) -> DataFusionResult<()> {
         self.frame = match self.frame.is_empty() {
@@ -277,11 +287,11 @@ impl Accumulator for Sliding {
     }
 
     fn state(&mut self) -> DataFusionResult<Vec<ScalarValue>> {
-        Err(to_datafusion(Error::internal("a sliding frame has no partial state.")))
+        no_partial_state()
     }
 
     fn merge_batch(&mut self, _: &[ArrayRef]) -> DataFusionResult<()> {
-        self.state().map(drop)
+        no_partial_state()
     }
 
     fn size(&self) -> usize {

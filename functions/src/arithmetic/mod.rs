@@ -9,17 +9,18 @@ use headrace_plan::DataType::{self, *};
 use headrace_plan::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use decimals::decimal_operation;
+use decimals::decimal_operation;
 
+pub(crate) use self::numbers::CHECKED;
 use crate::coercion::{as_decimal, common_type_without_strings, literal_as_decimal, string_meets};
 use crate::errors::mismatch;
 use crate::names::infix;
 use crate::types::sql_name;
-use crate::{Call, CastMode, Family, Function, Typed, time};
+use crate::{Call, CastMode, Family, Function, Naming, Typed, cast, time};
 
 pub(crate) static FAMILY: Family = Family {
     functions: &[
-        Function::scalar("+ - * / % div", 2, 2, binary).named(infix),
+        Function::scalar("+ - * / % div", 2, 2, binary).named(operator_name),
         Function::scalar("mod pmod try_add try_subtract try_multiply try_divide try_mod", 2, 2, binary),
         Function::scalar("negative", 1, 1, unary).named(|call| format!("(- {})", call.arg(0))),
         Function::scalar("positive", 1, 1, unary).named(|call| format!("(+ {})", call.arg(0))),
@@ -65,6 +66,11 @@ impl Operation {
     }
 }
 
+fn operator_name(call: &Naming) -> std::string::String {
+    let temporal = call.types.first_chunk().and_then(|[left, right]| time::arithmetic_name(call, [left, right]));
+    temporal.unwrap_or_else(|| infix(call))
+}
+
 fn is_temporal(data_type: &DataType) -> bool {
     matches!(data_type, Date | Time) || data_type.is_timestamp() || data_type.is_interval()
 }
@@ -88,6 +94,7 @@ fn binary(mut call: Call) -> Result<Typed> {
     let mode = if call.name.starts_with("try_") { CastMode::Try } else { semantics.cast_mode() };
     let common = operand_type(&mut call, "numbers", DataType::is_numeric)?;
     let common = match (operation, common) {
+        (Operation::Divide, _) if *call.type_of(0) == Null => Double,
         (_, decimal @ Decimal(..)) => decimal,
         (Operation::Quotient, Null | Byte | Short | Int | Long) => Long,
         (Operation::Quotient, Float | Double) => {
@@ -145,7 +152,8 @@ pub(crate) fn operand_type(call: &mut Call, wanted: &str, accepts: fn(&DataType)
         if *call.type_of(index) == String {
             let number = if semantics.ansi { string_meets(call.type_of(other), true) } else { Some(Double) };
             if let Some(number) = number.filter(DataType::is_numeric) {
-                call.force_arg(index, &number)?;
+                let mode = if call.name.starts_with("try_") { CastMode::Try } else { semantics.cast_mode() };
+                call.args[index] = cast(call.take(index), &number, mode, semantics)?;
             }
         }
     }

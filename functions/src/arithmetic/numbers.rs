@@ -76,7 +76,7 @@ macro_rules! for_number {
     };
 }
 
-pub(super) static CHECKED: Kernel = Kernel::prepared("checked_arithmetic", prepare);
+pub(crate) static CHECKED: Kernel = Kernel::prepared("checked_arithmetic", prepare);
 pub(super) static DIVIDE: Kernel = Kernel::prepared("divide", prepare).raising();
 
 fn prepare(setup: &Setup) -> Result<Body> {

@@ -4,8 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, StringViewBuilder, StructArray, UInt32Array,
-    new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, StructArray, UInt32Array, new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{cast as arrow_cast, take};
@@ -15,7 +14,7 @@ use headrace_plan::types::IntervalField;
 use headrace_plan::{Error, Result};
 
 use super::format::interval_unit;
-use super::text::printer;
+use super::text::{print_all, printer};
 use super::{CastMode, parse};
 use crate::access::struct_column;
 use crate::decimal::{self, Rounding, shift, within};
@@ -35,7 +34,13 @@ pub fn cast_array(array: &ArrayRef, from: &DataType, to: &DataType, mode: CastMo
         return Ok(new_null_array(&cast.target, array.len()));
     }
     let result = cast.convert(array)?;
-    if mode == CastMode::Ansi && result.null_count() > array.null_count() {
+    // Intervals are newer than the legacy mode, and a calendar interval's text was never checked.
+    let is_checked = match mode {
+        _ if *to == CalendarInterval => false,
+        CastMode::Legacy => from.is_interval() || to.is_interval(),
+        other => other == CastMode::Ansi,
+    };
+    if is_checked && result.null_count() > array.null_count() {
         cast.check(array, &result)?;
     }
     Ok(result)
@@ -66,7 +71,7 @@ impl Cast<'_> {
         let zone = self.zone;
         match (self.from, self.to) {
             (String, String) => Ok(Arc::clone(array)),
-            (_, String) => Ok(self.print(array)),
+            (_, String) => Ok(print_all(array, &printer(array, self.from, zone, !self.wraps()))),
             (String, _) => self.parse(array),
             (Array(_) | Map(..) | Struct(_), _) => self.nested(array),
             (Byte | Short | Int | Long, Binary) => {
@@ -114,17 +119,6 @@ impl Cast<'_> {
         let mut builder = O::builder(array.len());
         array.as_string_view().iter().for_each(|text| O::append(&mut builder, text.and_then(&f)));
         O::finish(builder, &self.target)
-    }
-
-    fn print(&self, array: &ArrayRef) -> ArrayRef {
-        let print = printer(array, self.from, self.zone, !self.wraps());
-        let (mut builder, mut text) = (StringViewBuilder::with_capacity(array.len()), std::string::String::new());
-        for row in 0..array.len() {
-            text.clear();
-            print(row, &mut text);
-            builder.append_option(array.is_valid(row).then_some(&text));
-        }
-        Arc::new(builder.finish())
     }
 
     fn parse(&self, array: &ArrayRef) -> Result<ArrayRef> {
@@ -299,6 +293,9 @@ impl Cast<'_> {
         let (class, cause) = match (self.from, self.to) {
             (String, Decimal(_, scale)) if parse::parse_unscaled(&value, *scale).is_none() => {
                 ("CAST_INVALID_INPUT", "it is malformed")
+            }
+            (String, Decimal(..)) if parse::parse_decimal(&value, DataType::MAX_PRECISION, 0).is_none() => {
+                ("NUMERIC_OUT_OF_SUPPORTED_RANGE", too_large)
             }
             (_, Decimal(..)) => ("NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION", too_large),
             (String, YearMonthInterval(..) | DayTimeInterval(..)) => ("INVALID_INTERVAL_FORMAT", "it is malformed"),

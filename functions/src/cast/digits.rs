@@ -128,12 +128,18 @@ fn small_steps(mut rest: i128, unit: i128, mut margin: i128, word: u32) -> impl 
     let wrap = move |value: i128| (value << (128 - word)) >> (128 - word);
     let ten_units = unit * 10;
     move || {
-        let digit = rest / unit;
-        rest = (rest - digit * unit) * 10;
+        // Dividing 128 bits is slow, and the digit has only four bits.
+        let mut digit = 0;
+        for bit in (0..4).rev() {
+            let fits = rest >= unit << bit;
+            rest -= if fits { unit << bit } else { 0 };
+            digit |= u64::from(fits) << bit;
+        }
+        rest *= 10;
         margin = wrap(margin * 10);
         let reaches_above = if word == 128 { rest + margin >= ten_units } else { wrap(rest + margin) > ten_units };
         Step {
-            digit: digit as u64,
+            digit,
             low: margin <= 0 || rest < margin,
             high: margin <= 0 || reaches_above,
             rest_to_half: wrap(rest * 2 - ten_units).cmp(&0),

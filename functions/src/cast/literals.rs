@@ -3,7 +3,6 @@
 use datafusion::common::ScalarValue;
 use headrace_plan::{DataType, Dialect, Error, Literal, Result};
 
-use super::parse::parse_timestamp_parts;
 use super::{CastMode, cast, printer};
 use crate::time::zone::Zone;
 use crate::types::sql_name;
@@ -16,9 +15,8 @@ pub(crate) fn typed_literal(text: &str, data_type: &DataType, semantics: &Semant
     if semantics.dialect == Dialect::DuckDb {
         return Ok(value.folded());
     }
-    let drops_zone =
-        *data_type == DataType::TimestampNtz && parse_timestamp_parts(text).is_some_and(|parts| parts.zone.is_some());
-    if value.as_literal().is_none_or(ScalarValue::is_null) || drops_zone {
+
+    if value.as_literal().is_none_or(ScalarValue::is_null) {
         return Err(Error::analysis(
             "INVALID_TYPED_LITERAL",
             format!("'{text}' is not a valid {}.", sql_name(data_type)),

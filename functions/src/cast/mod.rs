@@ -18,10 +18,11 @@ use serde::{Deserialize, Serialize};
 pub use convert::cast_array;
 pub(crate) use literals::{literal_text, typed_literal};
 pub use store::store_assignment;
-pub use text::{Printer, printer};
+pub use text::{Printer, print_all, printer};
 
 use crate::coercion::as_decimal;
 use crate::errors::mismatch;
+use crate::json::variant;
 use crate::kernel::{Body, Kernel, Setup, body};
 use crate::time::zone::Zone;
 use crate::types::{sql_name, to_arrow, value_type};
@@ -63,6 +64,10 @@ pub fn cast(value: Typed, to: &DataType, mode: CastMode, semantics: &Semantics) 
     if value.data_type == to {
         return Ok(value);
     }
+    if variant::is_variant(&value.data_type) {
+        return variant::cast(value, to, mode, semantics);
+    }
+    variant::refuse_variant(&value.data_type)?;
     if semantics.dialect == Dialect::DuckDb
         && let Some(cast) = duckdb::cast(&value, &to, mode, semantics)?
     {
@@ -152,7 +157,7 @@ pub fn can_cast(from: &DataType, to: &DataType, mode: CastMode) -> bool {
         (Map(from_key, from_value), Map(key, value)) => {
             let may_be_null = match (&**from_key, &**key) {
                 _ if mode == CastMode::Ansi || key.is_nested() => false,
-                (number, Byte | Short | Int | Long) if is_legacy && is_exact(number) => matches!(number, Decimal(..)),
+                (number, Byte | Short | Int | Long) if is_exact(number) => matches!(number, Decimal(..)),
                 (from, to) => may_fail(from, to),
             };
             !may_be_null && can_cast(from_key, key, mode) && can_cast(from_value, value, mode)

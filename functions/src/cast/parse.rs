@@ -172,14 +172,14 @@ pub fn parse_date(text: &str) -> Option<i32> {
 }
 
 /// The parts of a timestamp, of which the day or the zone may be missing.
-pub(super) struct TimestampParts {
-    pub days: Option<i64>,
-    pub micros: i64,
-    pub zone: Option<Zone>,
+struct TimestampParts {
+    days: Option<i64>,
+    micros: i64,
+    zone: Option<Zone>,
 }
 
 #[inline]
-pub(super) fn parse_timestamp_parts(text: &str) -> Option<TimestampParts> {
+fn parse_timestamp_parts(text: &str) -> Option<TimestampParts> {
     let mut cursor = Cursor(trim(text));
     let is_only_time = cursor.eat('T') || cursor.0.bytes().take(3).any(|byte| byte == b':');
     let days = if is_only_time { None } else { Some(cursor.date(6)?) };

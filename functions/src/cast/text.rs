@@ -1,6 +1,8 @@
 //! Any array's values as text.
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::IntervalMonthDayNano;
 use headrace_plan::DataType;
@@ -21,6 +23,17 @@ pub fn printer(array: &ArrayRef, data_type: &DataType, zone: Zone, plain_decimal
             Box::new(move |row, out| if nulls.is_null(row) { out.push_str("null") } else { print(row, out) })
         }
     }
+}
+
+/// The text of each value that is not NULL.
+pub fn print_all(array: &ArrayRef, print: &Printer) -> ArrayRef {
+    let (mut builder, mut text) = (StringViewBuilder::with_capacity(array.len()), String::new());
+    for row in 0..array.len() {
+        text.clear();
+        print(row, &mut text);
+        builder.append_option(array.is_valid(row).then_some(&text));
+    }
+    Arc::new(builder.finish())
 }
 
 fn each<T: Native>(array: &ArrayRef, write: impl Fn(&mut String, T) + 'static) -> Printer {

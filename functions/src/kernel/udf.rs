@@ -18,6 +18,7 @@ use super::lambda::{self, Compiled};
 use super::{Args, Body, BoundLambda, Closure, Code, Kernel, Setup};
 use crate::Typed;
 use crate::errors::{OrError, to_datafusion};
+use crate::logic::is_raising;
 use crate::types::to_arrow;
 
 pub struct KernelUdf {
@@ -87,7 +88,12 @@ impl KernelUdf {
 
     /// With ANSI off, bad values give NULL, and only `raise_error` and its like still fail.
     pub(crate) fn is_raising(&self) -> bool {
-        self.kernel.raising && (self.setup.ansi || self.setup.result == DataType::Null)
+        (self.kernel.raising && (self.setup.ansi || self.setup.result == DataType::Null))
+            || self.closures.iter().any(|closure| is_raising(&closure.body))
+    }
+
+    pub(crate) fn is(&self, kernel: &Kernel) -> bool {
+        std::ptr::eq(self.kernel, kernel)
     }
 
     pub fn setup(&self) -> &Setup {

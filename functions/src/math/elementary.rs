@@ -1,5 +1,5 @@
-//! Powers, logarithms and trigonometry. Where Spark calls Java's `StrictMath`, `libm` has the same
-//! algorithms, and so the same last digit.
+//! Powers, logarithms and trigonometry. Where Spark calls Java's `StrictMath`, `libm` has nearly
+//! the same algorithms, and so most often the same last digit.
 
 use std::f64::consts::{E, LN_2, PI};
 
@@ -26,7 +26,7 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("ln", 1, 1, logarithm),
         Function::scalar("log10 log2 log1p", 1, 1, logarithm).named(upper_case),
         Function::scalar("log", 1, 2, log).named(|call| match call.args {
-            [value] => format!("ln({value})"),
+            [value] => format!("LOG(E(), {value})"),
             _ => upper_case(call),
         }),
         Function::simple("pow", &[Double, Double], &Double, &POWER),

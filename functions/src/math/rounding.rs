@@ -28,8 +28,10 @@ fn towards_name(call: &Naming) -> std::string::String {
 fn towards(mut call: Call, rounding: Rounding) -> Result<Typed> {
     if call.args.len() == 2 {
         if *call.type_of(1) != Int || call.args[1].constant_integer().is_none() {
-            let class = if call.args[1].is_foldable() { "INVALID_PARAMETER_VALUE" } else { "NON_FOLDABLE_ARGUMENT" };
-            return Err(Error::analysis(class, format!("The scale of `{}` must be a constant INT.", call.name)));
+            return Err(Error::analysis(
+                "NON_FOLDABLE_ARGUMENT",
+                format!("The scale of `{}` must be a constant INT.", call.name),
+            ));
         }
         call.cast_arg(0, &Decimal(38, 18))?;
         return round(call, rounding);
@@ -46,9 +48,19 @@ fn towards(mut call: Call, rounding: Rounding) -> Result<Typed> {
     }
 }
 
-static WHOLE: Kernel = Kernel::new("floor_or_ceil", |args| match args.setup.parameters()? {
-    Rounding::Floor => args.map1(|x: f64| x.floor() as i64),
-    _ => args.map1(|x: f64| x.ceil() as i64),
+static WHOLE: Kernel = Kernel::new("floor_or_ceil", |args| {
+    let values = args.slice::<f64>(0)?;
+    let overflows = |row: &usize| values[*row].abs() > i64::MAX as f64 && args.raw(0).is_valid(*row);
+    if args.ansi()
+        && let Some(row) = (0..values.len()).find(overflows)
+    {
+        return Err(Error::runtime("ARITHMETIC_OVERFLOW", format!("{:e} cannot be rounded to a BIGINT.", values[row])));
+    }
+    // Truncating and correcting needs no call of the C library.
+    match args.setup.parameters()? {
+        Rounding::Floor => args.map1(|x: f64| (x as i64).saturating_sub(i64::from(x as i64 as f64 > x))),
+        _ => args.map1(|x: f64| (x as i64).saturating_add(i64::from((x as i64 as f64) < x))),
+    }
 })
 .strict();
 
