@@ -7,10 +7,11 @@
 use datafusion::common::{Result, internal_datafusion_err, internal_err};
 use prost::Message;
 
-use crate::columns::Span;
+use crate::columns::{Scale, Span};
 
 const VERSION: u32 = 1;
 pub(super) const PADDING: usize = 16;
+pub(super) const CACHE_LINE: usize = 64;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Header {
@@ -42,11 +43,18 @@ pub(super) struct ColumnHeader {
     /// Whether the lane holds the lengths of strings in a heap.
     #[prost(bool, tag = "3")]
     pub has_heap: bool,
+    #[prost(enumeration = "Scale", tag = "4")]
+    scale: i32,
 }
 
 impl ColumnHeader {
-    pub fn new(spans: &[Span], dictionary: Vec<Vec<u8>>, has_heap: bool) -> Self {
-        Self { bounds: spans.iter().flat_map(|span| [span.min, span.max]).collect(), dictionary, has_heap }
+    pub fn new(spans: &[Span], dictionary: Vec<Vec<u8>>, has_heap: bool, scale: Scale) -> Self {
+        Self {
+            bounds: spans.iter().flat_map(|span| [span.min, span.max]).collect(),
+            dictionary,
+            has_heap,
+            scale: scale.into(),
+        }
     }
 
     pub fn spans(&self) -> impl ExactSizeIterator<Item = Span> {
@@ -78,4 +86,18 @@ impl Header {
         }
         Ok((header, block.len() - chunks.len()))
     }
+}
+
+/// Asks for the cache line of a byte that will soon be used. Chunks are too short and too many for the
+/// processor to foresee.
+#[inline(always)]
+pub(super) fn prefetch(bytes: &[u8], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever its address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(bytes.as_ptr().wrapping_add(index).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (bytes, index);
 }

@@ -7,12 +7,15 @@ use arrow::array::{ArrayRef, BinaryViewArray};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use datafusion::common::Result;
 
-use super::block::PADDING;
+use super::block::{CACHE_LINE, PADDING, prefetch};
 use super::store::{Block, BlockColumn, Content, Extent, Shard, split};
 use crate::columns::{Domain, INLINE_BYTES, Slot, Vector, Words, views_over};
 
 /// A bucket that is streamed is read this much at a time, which leaves most of the cache to others.
 pub(crate) const PIECE_BYTES: usize = 256 << 10;
+
+/// Further into a chunk, the processor reads ahead by itself.
+const PREFETCHED_BYTES: usize = 4096;
 
 /// One block's rows for one bucket.
 #[derive(Clone)]
@@ -77,7 +80,9 @@ impl Bucket {
     /// Brings the rows into memory. They must all have the same columns.
     pub fn reader(&self) -> Result<Reader<'_>> {
         let load = |chunk: &Chunk| {
-            Ok(Loaded { block: &self.shard.blocks[chunk.block], rows: chunk.rows, bytes: chunk.extent.load()? })
+            let bytes = chunk.extent.load()?;
+            (0..bytes.len().min(PREFETCHED_BYTES)).step_by(CACHE_LINE).for_each(|index| prefetch(&bytes, index));
+            Ok(Loaded { block: &self.shard.blocks[chunk.block], rows: chunk.rows, bytes })
         };
         Ok(Reader {
             shard: &self.shard,
@@ -103,14 +108,15 @@ impl Loaded<'_> {
             return values.resize(values.len() + rows.map_or(self.rows, |(rows, _)| rows.len()), base);
         }
         let (bytes, width) = (&self.bytes[4 * self.block.heaps + packing.offsets[word]..], packing.width);
-        let value = |row: usize| {
-            let word = bytes[row * width..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
-            base.wrapping_add((word >> shift & mask) as i64)
-        };
-        match rows {
-            None => values.extend((0..self.rows).map(value)),
-            Some((rows, first)) => values.extend(rows.iter().map(|row| value((row - first) as usize))),
+        let value = move |word: [u8; 8]| base.wrapping_add((u64::from_le_bytes(word) >> shift & mask) as i64);
+        if let Some((rows, first)) = rows {
+            let word = |row: &u32| bytes[(row - first) as usize * width..].as_chunks().0[0];
+            return values.extend(rows.iter().map(word).map(value));
         }
+        let start = bytes[..self.rows.saturating_sub(1) * width + 8].as_ptr();
+        // SAFETY: every row's word is within the slice above. Checking each would double the time of this
+        // loop, which reads every value of every operator.
+        values.extend((0..self.rows).map(move |row| value(unsafe { start.add(row * width).cast::<[u8; 8]>().read() })));
     }
 
     /// One heap, with its padding.
@@ -171,9 +177,13 @@ impl Reader<'_> {
                 rows.as_mut().and_then(|rows| rows.split_off(..rows.iter().take_while(|&&row| row < end).count()));
             let (BlockColumn { first_slot, content }, start) = (&chunk.block.columns[index], values.len());
             chunk.read(first_slot + lane, chosen.map(|rows| (rows, first)), &mut values);
-            if let (Content::Codes(codes), 1) = (content, lane) {
-                // A NULL row's code may be any number.
-                values[start..].iter_mut().for_each(|code| *code = codes.get(*code as usize).copied().unwrap_or(0));
+            match (content, lane) {
+                (Content::Lanes(scale), 1) => scale.restore(&mut values[start..]),
+                (Content::Codes(codes), 1) => {
+                    // A NULL row's code may be any number.
+                    values[start..].iter_mut().for_each(|code| *code = codes[(*code as usize).min(codes.len() - 1)]);
+                }
+                _ => {}
             }
             first = end;
         }

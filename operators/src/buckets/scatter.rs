@@ -10,8 +10,8 @@ use arrow::array::{Array, ArrayRef, BinaryViewArray};
 use datafusion::common::{Result, resources_err};
 
 use super::Shape;
-use super::block::{ColumnHeader, Header, PADDING};
-use crate::columns::{Domain, Packing, SEED, Span, StringTable, Strings, Vector, Words, mix};
+use super::block::{CACHE_LINE, ColumnHeader, Header, PADDING, prefetch};
+use crate::columns::{Domain, Form, Packing, SEED, Scale, Span, StringTable, Strings, Vector, Words, mix};
 
 /// Enough that a bucket of a hundred million rows fits the cache, and few enough that scattering does.
 const BUCKETS: usize = 2048;
@@ -28,6 +28,8 @@ pub(crate) struct Scatter {
     run_limit: usize,
     /// For each string column of the shape that has had few values so far.
     dictionaries: Vec<Option<StringTable>>,
+    /// For each column of the shape. Keys are exact, since they are hashed and compared as they are.
+    scales: Vec<Scale>,
     run: Run,
     hashes: Vec<u64>,
     packed: Vec<u64>,
@@ -61,7 +63,10 @@ impl Scatter {
     /// A run ends when it holds `run_limit` bytes.
     pub fn new(shape: Arc<Shape>, shards: usize, run_limit: usize) -> Self {
         let dictionary = |domain| matches!(domain, Domain::Bytes).then(StringTable::default);
+        let mut scales: Vec<_> = shape.forms.iter().map(Form::coarsest_scale).collect();
+        scales[..shape.keys].fill(Scale::Exact);
         Self {
+            scales,
             dictionaries: shape.forms.iter().map(|form| dictionary(form.domain())).collect(),
             shape,
             shards,
@@ -121,7 +126,7 @@ impl Scatter {
 
     fn column(&mut self, position: usize, array: &ArrayRef) -> Result<Column> {
         let bytes = match self.shape.forms[position].vector(array)? {
-            Vector::Words(words) => return Ok(Column { words, plain: None }),
+            Vector::Words(words) => return Ok(Column { words: self.scaled(position, words)?, plain: None }),
             Vector::Bytes(bytes) => bytes,
         };
         if let Some(dictionary) = &mut self.dictionaries[position] {
@@ -136,6 +141,18 @@ impl Scatter {
         }
         let lengths: Vec<_> = bytes.lengths().map(i64::from).collect();
         Ok(Column { words: Words::new(vec![lengths.into()], bytes.nulls().cloned()), plain: Some(bytes) })
+    }
+
+    /// A run has one scale and one dictionary for a column, so it ends when either changes.
+    fn scaled(&mut self, position: usize, mut words: Words) -> Result<Words> {
+        loop {
+            if let Some(lane) = self.scales[position].shrink(&words.lanes[0]) {
+                words.lanes[0] = lane;
+                return Ok(words);
+            }
+            self.flush()?;
+            self.scales[position] = self.scales[position].finer();
+        }
     }
 
     /// A string hashes alike whether or not this task has a dictionary for it.
@@ -191,6 +208,7 @@ impl Scatter {
                 spans,
                 used.map(|value| value.unwrap_or_default().to_vec()).collect(),
                 column.plain.is_some(),
+                self.scales[position],
             )
         });
         let mut header = Header::new(run.payload.start, columns.collect());
@@ -272,6 +290,7 @@ fn write_rows(
     for (row, &bucket) in buckets.iter().enumerate() {
         let start = cursors[bucket as usize] as usize;
         cursors[bucket as usize] = (start + width) as u32;
+        prefetch(chunks, start + CACHE_LINE + width);
         for (word, offset) in offsets.iter().enumerate() {
             let at = start + offset;
             chunks[at..at + 8].copy_from_slice(&packed[word * buckets.len() + row].to_le_bytes());
@@ -283,6 +302,7 @@ fn write_strings(strings: &Strings, buckets: &[u32], cursors: &mut [u32], chunks
     for (&view, &bucket) in strings.views.iter().zip(buckets) {
         let start = cursors[bucket as usize] as usize;
         cursors[bucket as usize] += view as u32;
+        prefetch(chunks, start + CACHE_LINE + view as u32 as usize);
         match strings.long(view) {
             Some(bytes) => chunks[start..start + bytes.len()].copy_from_slice(bytes),
             None => chunks[start..start + 16].copy_from_slice(&(view >> 32).to_le_bytes()),

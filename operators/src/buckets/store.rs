@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 
 use super::block::Header;
 use super::{Bucket, Chunk, Shape};
-use crate::columns::{Domain, Packing, Span, StringTable};
+use crate::columns::{Domain, Packing, Scale, Span, StringTable};
 use crate::memory;
 
 /// Neighbouring buckets are finished together until they reach this size as vectors.
@@ -95,7 +95,7 @@ pub(super) struct BlockColumn {
 }
 
 pub(super) enum Content {
-    Lanes,
+    Lanes(Scale),
     /// Each code's position in the shard's dictionary.
     Codes(Vec<i64>),
     /// Which of a chunk's heaps has the strings.
@@ -147,7 +147,7 @@ impl OpenShard {
                 heaps += 1;
                 Content::Heap(heaps - 1)
             } else if column.dictionary.is_empty() {
-                Content::Lanes
+                Content::Lanes(column.scale())
             } else {
                 let dictionary = &mut self.dictionaries[position];
                 let before = dictionary.size();

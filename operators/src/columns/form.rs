@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BooleanArray, make_array};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BinaryArray, BinaryViewArray, BooleanArray, make_array, new_null_array,
+};
 use arrow::buffer::{BooleanBuffer, Buffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::{Result, internal_err};
 
-use super::{Domain, Lane, Span, Vector, Words, views_over};
+use super::{Domain, Lane, Scale, Span, Vector, Words, views_over};
 
 /// How the values of one Arrow type become a [`Vector`].
 #[derive(Debug)]
@@ -60,6 +62,10 @@ impl Form {
         }
     }
 
+    pub fn coarsest_scale(&self) -> Scale {
+        Scale::coarsest(&self.data_type)
+    }
+
     /// The bytes that a row takes as a vector, without a long string's own.
     pub fn width(&self) -> usize {
         match self.kind {
@@ -78,7 +84,8 @@ impl Form {
             Kind::Binary => Vector::Bytes(cast(array, &DataType::BinaryView)?.as_binary_view().clone()),
             Kind::Encoded(converter) => {
                 let rows = converter.convert_columns(std::slice::from_ref(array))?;
-                Vector::Bytes(BinaryViewArray::from(&rows.try_into_binary()?))
+                let (offsets, bytes, _) = rows.try_into_binary()?.into_parts();
+                Vector::Bytes(BinaryViewArray::from(&BinaryArray::try_new(offsets, bytes, array.logical_nulls())?))
             }
         })
     }
@@ -109,7 +116,10 @@ impl Form {
             Kind::Binary => Arc::new(bytes),
             Kind::Encoded(converter) => {
                 let parser = converter.parser();
-                converter.convert_rows(bytes.bytes_iter().map(|row| parser.parse(row)))?.swap_remove(0)
+                let null = converter.convert_columns(&[new_null_array(&self.data_type, 1)])?;
+                converter
+                    .convert_rows(bytes.iter().map(|row| row.map_or(null.row(0), |row| parser.parse(row))))?
+                    .swap_remove(0)
             }
             Kind::Boolean | Kind::Fixed(_) => return internal_err!("A {} column held strings", self.data_type),
         };

@@ -4,6 +4,7 @@ mod form;
 mod grouper;
 mod hash;
 mod packing;
+mod scale;
 mod strings;
 mod vector;
 
@@ -11,5 +12,6 @@ pub(crate) use form::Form;
 pub(crate) use grouper::{Domain, Grouper, by_group};
 pub(crate) use hash::{SEED, mix};
 pub(crate) use packing::{Packing, Slot, Span};
+pub(crate) use scale::Scale;
 pub(crate) use strings::{INLINE_BYTES, StringTable, Strings};
 pub(crate) use vector::{Lane, Vector, Words, null_rows, views_over};

@@ -14,6 +14,20 @@ pub(crate) const INLINE_BYTES: usize = 12;
 const NULL_VIEW: u128 = 1 << 127;
 const NO_VIEW: u128 = u128::MAX;
 const RECENT_VIEWS: usize = 1024;
+const STEP_ROWS: usize = 2048;
+
+/// The numbers of views just seen. Within an array equal views are equal strings, and a decoded dictionary
+/// repeats its views.
+struct Recent {
+    views: [u128; RECENT_VIEWS],
+    numbers: [u32; RECENT_VIEWS],
+}
+
+impl Default for Recent {
+    fn default() -> Self {
+        Self { views: [NO_VIEW; RECENT_VIEWS], numbers: [0; RECENT_VIEWS] }
+    }
+}
 
 /// An array's strings, with NULL as one more value, of length zero.
 pub(crate) struct Strings<'a> {
@@ -106,26 +120,34 @@ impl StringTable {
     pub fn intern(&mut self, array: &BinaryViewArray) -> Vec<i64> {
         let strings = Strings::new(array);
         let mut numbers = vec![0; array.len()];
-        if self.len() > RECENT_VIEWS / 2 || array.len() < RECENT_VIEWS / 4 {
-            // Hashing ahead lets the table's cache misses overlap.
-            numbers.iter_mut().zip(strings.views.iter()).for_each(|(hash, &view)| *hash = strings.hash(view) as i64);
-            for (number, &view) in numbers.iter_mut().zip(strings.views.iter()) {
-                *number = i64::from(self.number(view, strings.long(view), *number as u64));
+        let mut recent = (array.len() >= RECENT_VIEWS / 4).then(Recent::default);
+        for (numbers, views) in numbers.chunks_mut(STEP_ROWS).zip(strings.views.chunks(STEP_ROWS)) {
+            match recent.as_mut().filter(|_| self.len() <= RECENT_VIEWS / 2) {
+                Some(recent) => self.intern_few(&strings, views, recent, numbers),
+                None => self.intern_many(&strings, views, numbers),
             }
-            return numbers;
-        }
-        // Within an array equal views are equal strings, and a decoded dictionary repeats its views.
-        let (mut recent_views, mut recent_numbers) = ([NO_VIEW; RECENT_VIEWS], [0; RECENT_VIEWS]);
-        for (number, &view) in numbers.iter_mut().zip(strings.views.iter()) {
-            let folded = (view as u64).wrapping_add(((view >> 64) as u64).rotate_left(29));
-            let slot = super::mix(SEED, folded) as usize % RECENT_VIEWS;
-            if recent_views[slot] != view {
-                recent_views[slot] = view;
-                recent_numbers[slot] = self.unseen_number(view, &strings);
-            }
-            *number = i64::from(recent_numbers[slot]);
         }
         numbers
+    }
+
+    fn intern_many(&mut self, strings: &Strings, views: &[u128], numbers: &mut [i64]) {
+        // Hashing ahead lets the table's cache misses overlap.
+        numbers.iter_mut().zip(views).for_each(|(hash, &view)| *hash = strings.hash(view) as i64);
+        for (number, &view) in numbers.iter_mut().zip(views) {
+            *number = i64::from(self.number(view, strings.long(view), *number as u64));
+        }
+    }
+
+    fn intern_few(&mut self, strings: &Strings, views: &[u128], recent: &mut Recent, numbers: &mut [i64]) {
+        for (number, &view) in numbers.iter_mut().zip(views) {
+            let folded = (view as u64).wrapping_add(((view >> 64) as u64).rotate_left(29));
+            let slot = super::mix(SEED, folded) as usize % RECENT_VIEWS;
+            if recent.views[slot] != view {
+                recent.views[slot] = view;
+                recent.numbers[slot] = self.unseen_number(view, strings);
+            }
+            *number = i64::from(recent.numbers[slot]);
+        }
     }
 
     #[cold]

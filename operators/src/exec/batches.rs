@@ -1,7 +1,5 @@
 //! Gives the operators that follow batches of a useful size.
 
-use std::pin::Pin;
-
 use arrow::array::RecordBatch;
 use arrow::compute::BatchCoalescer;
 use datafusion::common::Result;
@@ -13,20 +11,20 @@ use futures::{TryStreamExt, stream};
 /// Batches of less than this part of the batch size are worth copying into larger ones.
 const SMALL_PART: usize = 8;
 
-/// Slices large batches and joins small ones, keeping the rows' order.
+/// Slices large batches and joins small ones, keeping the rows' order. Both sides yield, so that a job can be stopped.
 pub(super) fn resized(
     input: impl RecordBatchStream + Send + 'static,
     context: &TaskContext,
 ) -> SendableRecordBatchStream {
     let (schema, size) = (input.schema(), context.session_config().batch_size());
     let small = BatchCoalescer::new(input.schema(), size);
-    let resizer = Resizer { input: Some(Box::pin(input)), small, large: None, size };
+    let resizer = Resizer { input: Some(make_cooperative(Box::pin(input))), small, large: None, size };
     make_cooperative(Box::pin(RecordBatchStreamAdapter::new(schema, stream::try_unfold(resizer, Resizer::next))))
 }
 
 struct Resizer {
     /// Until it ends.
-    input: Option<Pin<Box<dyn RecordBatchStream + Send>>>,
+    input: Option<SendableRecordBatchStream>,
     small: BatchCoalescer,
     /// What is left of the latest large batch.
     large: Option<RecordBatch>,

@@ -3,18 +3,25 @@
 mod bucketing;
 mod distinct_aggregates;
 mod exchanges;
+mod forward_windows;
 mod joins;
+mod null_safe_keys;
+mod outer_joins;
 mod rank_limit;
 
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
+use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
+use self::distinct_aggregates::DistinctAggregates;
+use self::null_safe_keys::NullSafeKeys;
 use crate::Mode;
 
 /// Sets the session's logical and physical optimizer rules: DataFusion's and ours, in order.
@@ -25,21 +32,33 @@ pub fn install(builder: SessionStateBuilder, mode: Mode) -> SessionStateBuilder 
 }
 
 fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let mut rules = Optimizer::new().rules;
-    // Ours covers every case that DataFusion's does.
-    for rule in rules.iter_mut().filter(|rule| rule.name() == SingleDistinctToGroupBy::new().name()) {
-        *rule = Arc::new(distinct_aggregates::DistinctAggregates);
+    let mut rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> = vec![Arc::new(NullSafeKeys)];
+    for rule in Optimizer::new().rules {
+        if rule.name() == SingleDistinctToGroupBy::new().name() {
+            // Ours covers every case that DataFusion's does.
+            rules.push(Arc::new(DistinctAggregates));
+        } else if rule.name() == EliminateOuterJoin::new().name() {
+            rules.push(Arc::new(outer_joins::OuterJoins));
+        } else if rule.name() == ExtractEquijoinPredicate::new().name() {
+            rules.extend([rule, Arc::new(NullSafeKeys)]);
+        } else {
+            rules.push(rule);
+        }
     }
+    // No rule moves keys after this one, so `<=>` may now become one.
+    rules.push(Arc::new(ExtractEquijoinPredicate::new()));
     rules
 }
 
 fn physical_rules(mode: Mode) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = Vec::new();
-    for rule in PhysicalOptimizer::new().rules {
+    // Our scans take logical filters only, and pushing physical ones through projections can take exponential time.
+    for rule in PhysicalOptimizer::new().rules.into_iter().filter(|rule| !rule.name().starts_with("FilterPushdown")) {
         // Joins have been chosen from the statistics of DataFusion's operators, and the sorts and exchanges
         // that those would need have not been added.
         if rule.name() == EnsureRequirements::new().name() {
             rules.push(Arc::new(bucketing::Bucketing));
+            rules.push(Arc::new(forward_windows::ForwardWindows));
         }
         rules.push(rule);
     }

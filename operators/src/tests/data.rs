@@ -64,7 +64,12 @@ fn batch(random: &mut StdRng, first: usize, rows: usize, partition: usize) -> Re
         ("real", column::<Float64Array, _>(numbers(400), |n| (n - 200) as f64 / 4.0)),
         ("money", Arc::new(money.with_precision_and_scale(12, 2).unwrap())),
         ("huge", Arc::new(huge.with_precision_and_scale(30, 0).unwrap())),
-        ("time", column::<TimestampMicrosecondArray, _>(numbers(3000), |n| 1_700_000_000_000_000 + n * 999_999_937)),
+        (
+            "time",
+            column::<TimestampMicrosecondArray, _>(numbers(3000), |n| {
+                1_700_000_000_000_000 + n * [1_000_000, 999_000, 999_999_937][first / 1500 % 3]
+            }),
+        ),
         ("few", column::<StringViewArray, _>(numbers(12), text)),
         ("many", column::<StringViewArray, _>(numbers(5000), text)),
         // Outgrows its dictionary in one partition only.

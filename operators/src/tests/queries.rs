@@ -114,7 +114,7 @@ async fn a_rank_filter_drops_no_row_that_another_function_needs() {
 #[tokio::test]
 async fn a_key_larger_than_memory_is_sorted_on_disk() {
     let tables = [table(3, 150_000)];
-    let short = Setup { memory: Some(6 << 20), ..PIPELINED };
+    let short = Setup { memory: Some(3 << 20), ..PIPELINED };
     let over = "OVER (PARTITION BY id % 10 / 9 ORDER BY many, id)";
     assert!(check(&tables, &format!("SELECT id, few, lag(real) {over} FROM t"), "FinishExec", &[short]).await > 0);
     let sql = format!("SELECT * FROM (SELECT *, row_number() {over} r FROM t) WHERE r <= 5000");
@@ -192,10 +192,19 @@ async fn broadcast_joins_match_datafusion() {
         "t.small = u.small",
         "t.wide = u.wide AND t.few = u.few",
         "t.many = u.many",
+        "t.list = u.list",
+        "t.pair = u.pair",
     ];
     for (on, kind) in conditions.into_iter().cartesian_product(["INNER", "LEFT"]) {
         let sql =
             format!("SELECT t.id, u.id, u.few, u.many FROM t {kind} JOIN u ON {on} AND (u.few > t.many OR t.flag)");
         check(&tables, &sql, "BroadcastJoinExec", &broadcasting).await;
     }
+}
+
+#[tokio::test]
+async fn a_window_over_the_opposite_order_survives_encoding() {
+    let sql =
+        "SELECT id, r, lead(real, 2) OVER (ORDER BY id) FROM (SELECT *, row_number() OVER (ORDER BY id DESC) r FROM t)";
+    check(&[table(9, 20)], sql, "BoundedWindowAggExec", &[STAGED]).await;
 }

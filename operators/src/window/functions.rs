@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, UInt64Array};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{concat, take};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::functions_window::lead_lag::{lag_udwf, lead_udwf};
@@ -140,7 +140,7 @@ fn shift(values: &ArrayRef, offset: i64, default: &ScalarValue, sorted: &Sorted)
         }
     }
     if default.is_null() {
-        let found = NullBuffer::new(arrow::buffer::BooleanBuffer::new(found.into(), 0, rows));
+        let found = NullBuffer::new(BooleanBuffer::new(found.into(), 0, rows));
         return Ok(take(values, &UInt32Array::new(sources.into(), Some(found)), None)?);
     }
     Ok(take(&concat(&[values, &default.to_array()?])?, &UInt32Array::from(sources), None)?)

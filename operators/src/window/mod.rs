@@ -12,8 +12,8 @@ mod top;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::{SortOptions, take_arrays};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::{SortOptions, take};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::physical_expr::window::WindowExpr;
@@ -32,7 +32,7 @@ use crate::memory;
 use crate::operation::{Batches, Carried, Feeder, Operation, Workspace};
 
 /// Sorting a bucket takes about this many times its size.
-const WORKING_COPIES: usize = 3;
+const WORKING_COPIES: usize = 2;
 /// Positions within a bucket, and within its strings, are 32 bits.
 const MOST_BUCKET_BYTES: usize = i32::MAX as usize;
 
@@ -121,9 +121,11 @@ impl Window {
         drop(entries);
         order.sort_groups(&mut grouped);
         let positions: Vec<u32> = grouped.entries.iter().map(|&entry| order.position(entry)).collect();
-        let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(positions.len()));
-        let mut outputs = take_arrays(&self.input_columns(&columns), &UInt32Array::from(positions), None)?;
+        let options = RecordBatchOptions::new().with_row_count(Some(positions.len()));
+        let (positions, inputs) = (UInt32Array::from(positions), self.input_columns(&columns));
+        // Each column is freed once it has been sorted.
         drop(columns);
+        let mut outputs: Vec<_> = inputs.into_iter().map(|column| take(&column, &positions, None)).try_collect()?;
         let batch = RecordBatch::try_new_with_options(self.template.input().schema(), outputs.clone(), &options)?;
         let sorted = Sorted { batch, grouped, order };
         for (function, expr) in self.functions.iter().zip(self.template.window_expr()) {

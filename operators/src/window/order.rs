@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 
 use arrow::array::{Array, ArrayRef, AsArray, DynComparator, make_comparator};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, IntervalUnit};
 use datafusion::common::Result;
@@ -130,7 +130,7 @@ impl RowOrder {
                 }
             });
         }
-        arrow::buffer::BooleanBuffer::new(kept.into(), 0, entries.len()).set_indices_u32().collect()
+        BooleanBuffer::new(kept.into(), 0, entries.len()).set_indices_u32().collect()
     }
 
     /// The first entry of each group.

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -61,7 +61,7 @@ impl PartitionStream for BucketRows {
         let (window, schema) = (Arc::clone(&self.window), Arc::clone(&self.schema));
         let batches = stream::iter(self.bucket.clone().pieces(PIECE_BYTES)).map(move |piece| {
             let columns = window.input_columns(&window.read(&piece.reader()?, None)?);
-            let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(piece.rows()));
+            let options = RecordBatchOptions::new().with_row_count(Some(piece.rows()));
             Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
         });
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
