@@ -7,18 +7,26 @@ use super::STRING;
 use super::digits::{Layout, Magnitude};
 use crate::coercion::as_decimal;
 use crate::kernel::body;
-use crate::{Call, Family, Function, Kernel, Typed};
+use crate::{Call, Family, Function, Kernel, Naming, Typed};
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::scalar("to_number try_to_number", 2, 2, to_number),
-        Function::scalar("to_char to_varchar", 2, 2, to_char).named(|naming| {
-            let is_time = matches!(naming.types.first(), Some(Date | Time | Timestamp | TimestampNtz));
-            naming.as_call(if is_time { "date_format" } else { "to_char" }, &[])
-        }),
+        Function::scalar("to_char to_varchar", 2, 2, to_char).named(to_char_name),
     ],
     kernels: &[&TO_NUMBER, &TO_CHAR],
 };
+
+/// Spark shows the function that does the work.
+fn to_char_name(naming: &Naming) -> String {
+    let shown = |function| if naming.name == "to_varchar" { naming.name } else { function };
+    match (naming.types.first(), naming.arg(1)) {
+        (Some(Date | Time | Timestamp | TimestampNtz), _) => naming.as_call("date_format", &[]),
+        (Some(Binary), format @ ("hex" | "base64")) => format!("{}({})", shown(format), naming.arg(0)),
+        (Some(Binary), _) => naming.as_call(shown("decode"), &[]),
+        _ => naming.as_call("to_char", &[]),
+    }
+}
 
 /// Takes the second argument; `None` if it is NULL.
 fn take_pattern(call: &mut Call) -> Result<Option<String>> {

@@ -26,7 +26,8 @@ pub(super) static FAMILY: Family = Family {
             call.default_arg(3, Typed::int(1));
             call.cast_args(&[STRING, STRING, Int])?;
             call.run(&OCCURRENCE, Int)
-        }),
+        })
+        .named(|naming| naming.as_call("instr", if naming.args.len() == 3 { &["1"] } else { &[] })),
         Function::simple("jaro_winkler_similarity", &[STRING, STRING], &Double, &JARO_WINKLER),
         Function::scalar("locate position", 2, 3, locate).showing_defaults(&["1"]),
         Function::scalar("replace", 2, 3, |mut call| {

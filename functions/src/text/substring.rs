@@ -35,8 +35,8 @@ pub(super) static FAMILY: Family = Family {
             call.args.reverse();
             trim(call, &TRIM)
         }),
-        Function::scalar("lpad", 2, 3, |call| pad(call, &PAD_START)).showing_defaults(&[" "]),
-        Function::scalar("rpad", 2, 3, |call| pad(call, &PAD_END)).showing_defaults(&[" "]),
+        Function::scalar("lpad", 2, 3, |call| pad(call, &PAD_START)).named(pad_name),
+        Function::scalar("rpad", 2, 3, |call| pad(call, &PAD_END)).named(pad_name),
         Function::simple("split_part", &[STRING, STRING, Int], &STRING, &SPLIT_PART),
         Function::simple("substring_index", &[STRING, STRING, Int], &STRING, &SUBSTRING_INDEX),
     ],
@@ -168,6 +168,11 @@ fn pad(mut call: Call, kernel: &'static Kernel) -> Result<Typed> {
     let result: DataType = strings_or_binaries(&mut call, [0, 2].into_iter())?;
     call.cast_arg(1, &Int)?;
     call.run(kernel, result)
+}
+
+fn pad_name(naming: &Naming) -> String {
+    let default = if naming.types.first() == Some(&Binary) { "X'00'" } else { " " };
+    format!("{}({}, {}, {})", naming.name, naming.arg(0), naming.arg(1), naming.arg_or(2, default))
 }
 
 fn padded<const AT_START: bool>(args: &Args) -> Result<ArrayRef> {

@@ -20,7 +20,8 @@ pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::scalar("make_interval", 0, 7, make_calendar)
             .showing_defaults(&["0", "0", "0", "0", "0", "0", "0.000000"]),
-        Function::scalar("try_make_interval", 1, 7, make_calendar),
+        Function::scalar("try_make_interval", 1, 7, make_calendar)
+            .showing_defaults(&["0", "0", "0", "0", "0", "0.000000"]),
         Function::scalar("make_dt_interval", 0, 4, |mut call| {
             fill_with_zeros(&mut call, &[Int, Int, Int, SECONDS])?;
             call.run(&MAKE_DAY_TIME, DataType::DAY_TO_SECOND)

@@ -13,7 +13,7 @@ use super::{TIMESTAMPS, exact, zone_for};
 use crate::cast::parse::parse_calendar_interval;
 use crate::errors::{OrError, mismatch};
 use crate::kernel::{body, primitive_array};
-use crate::types::{item_field, struct_fields, to_arrow};
+use crate::types::{item_field, sql_name, struct_fields, to_arrow};
 use crate::{Call, Family, Function, Kernel, Typed, field};
 
 /// The most windows that one row may fall in.
@@ -21,7 +21,10 @@ const MAX_OVERLAP: i64 = 50_000;
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
-        Function::scalar("time_bucket", 2, 3, time_bucket),
+        Function::scalar("time_bucket", 2, 3, time_bucket).named(|naming| {
+            let epoch = format!("{} '1970-01-01 00:00:00'", naming.types.get(1).map(sql_name).unwrap_or_default());
+            format!("time_bucket({}, {}, {})", naming.arg(0), naming.arg(1), naming.arg_or(2, &epoch))
+        }),
         Function::scalar("window_time", 1, 1, |mut call| {
             let last_moment = Typed::scalar(ScalarValue::DurationMicrosecond(Some(1)), DataType::DAY_TO_SECOND);
             call.semantics.call("-", vec![field(call.take(0), "end", call.semantics)?, last_moment])

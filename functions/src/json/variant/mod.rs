@@ -55,10 +55,14 @@ pub(super) static FAMILY: Family = Family {
             let is_present = call.semantics.call("isnotnull", vec![take_variant(&mut call)?])?;
             call.semantics.call("nullif", vec![is_present, Typed::boolean(false)])
         }),
+        Function::aggregate("schema_of_variant_agg", 1, 1, |mut call| {
+            let (variant, semantics) = (take_variant(&mut call)?, call.semantics);
+            MERGED_SCHEMA.call(vec![call.collect(variant, false)?], STRING, semantics)
+        }),
         Function::generator("variant_explode", 1, 1, false, explode),
         Function::generator("variant_explode_outer", 1, 1, true, explode),
     ],
-    kernels: &[&PARSE, &GET, &SCHEMA, &EXPLODE],
+    kernels: &[&PARSE, &GET, &SCHEMA, &MERGED_SCHEMA, &EXPLODE],
 };
 
 pub fn variant_type() -> DataType {
@@ -333,9 +337,22 @@ fn merge(left: DataType, right: DataType) -> DataType {
 
 static SCHEMA: Kernel = Kernel::new("schema_of_variant", |args| {
     let (tape, roots) = load(&args.array(0)?)?;
-    args.map_rows(|row| Ok(Some(sql_name(&type_of(&tape, roots[row])).replace("STRUCT<", "OBJECT<"))))
+    args.map_rows(|row| Ok(Some(schema_name(&type_of(&tape, roots[row])))))
 })
 .strict();
+
+static MERGED_SCHEMA: Kernel = Kernel::new("schema_of_variants", |args| {
+    let groups = args.array(0)?;
+    args.map_rows(|row| {
+        let (tape, roots) = load(&groups.as_list::<i32>().value(row))?;
+        Ok(Some(schema_name(&roots.iter().map(|root| type_of(&tape, *root)).fold(DataType::Null, merge))))
+    })
+})
+.strict();
+
+fn schema_name(data_type: &DataType) -> String {
+    sql_name(data_type).replace("STRUCT<", "OBJECT<")
+}
 
 fn exploded_fields() -> Vec<StructField> {
     let fields = [("pos", DataType::Int), ("key", STRING), ("value", variant_type())];
