@@ -128,7 +128,11 @@ impl Parser<'_> {
                     return Ok(false);
                 }
                 let haystack = self.expr()?;
-                call.args = if self.is_spark() { vec![needle, haystack] } else { vec![haystack, needle] };
+                if self.is_spark() {
+                    (call.name, call.args) = ("locate".to_owned(), vec![needle, haystack]);
+                } else {
+                    call.args = vec![haystack, needle];
+                }
             }
             "trim" => self.trim_arguments(call)?,
             "timestampadd" | "dateadd" | "date_add" | "timestampdiff" | "datediff" | "date_diff" | "timediff"
@@ -141,7 +145,7 @@ impl Parser<'_> {
                 // With two arguments, `day` is a column.
                 let first = if call.args.len() == 2 {
                     call.name = if call.name.ends_with("add") { "timestampadd" } else { "timestampdiff" }.to_owned();
-                    Expr::string(unit.to_uppercase())
+                    Expr::string(unit)
                 } else {
                     Expr::Column { parts: vec![unit], position: Some(position) }
                 };

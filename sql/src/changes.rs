@@ -1,7 +1,7 @@
 //! Statements that change a table's rows or files.
 
-use headrace_plan::command::{Assignment, Insert, Merge, MergeAction, MergeClause};
-use headrace_plan::relation::TableName;
+use headrace_plan::command::{Assignment, Insert, Merge, MergeAction, MergeClause, SaveMode, Write, WriteTarget};
+use headrace_plan::relation::{Options, TableName};
 use headrace_plan::{Command, Relation, Result};
 use sqlparser::tokenizer::Token;
 
@@ -10,13 +10,10 @@ use crate::parser::Parser;
 impl Parser<'_> {
     /// `with` puts the query under the CTEs that came before `INSERT`.
     pub fn insert(&mut self, with: impl FnOnce(Relation) -> Relation) -> Result<Command> {
-        self.refuse_any(&[
-            "OVERWRITE DIRECTORY",
-            "OVERWRITE LOCAL DIRECTORY",
-            "OR REPLACE",
-            "OR IGNORE",
-            "WITH SCHEMA EVOLUTION",
-        ])?;
+        self.refuse_any(&["OVERWRITE LOCAL DIRECTORY", "OR REPLACE", "OR IGNORE", "WITH SCHEMA EVOLUTION"])?;
+        if (self.is_string(2) || self.is_word(2, "USING")) && self.eat("OVERWRITE DIRECTORY") {
+            return self.overwrite_directory(with);
+        }
         let Some(mode) = self.eat_any(&["INTO", "OVERWRITE"]) else { return self.expected("INTO or OVERWRITE") };
         self.eat("TABLE");
         let table = self.table_name()?;
@@ -35,6 +32,28 @@ impl Parser<'_> {
             columns,
             by_name,
             replace_where,
+        }))
+    }
+
+    fn overwrite_directory(&mut self, with: impl FnOnce(Relation) -> Relation) -> Result<Command> {
+        let path = self.is_string(0).then(|| self.string()).transpose()?;
+        if !self.eat("USING") {
+            return self.refuse("`INSERT OVERWRITE DIRECTORY` in Hive's formats; name one with `USING`");
+        }
+        let format = Some(self.format_name()?);
+        let mut options = Options::from_iter(self.after("OPTIONS", Self::properties)?.unwrap_or_default());
+        let Some(path) = path.xor(options.take("path")) else {
+            return self
+                .invalid("INVALID_SQL_SYNTAX", "Give the directory either after DIRECTORY or as the option `path`.");
+        };
+        let (query, target) = (with(self.query()?), WriteTarget::Path(path));
+        Ok(Command::Write(Write {
+            query,
+            target,
+            format,
+            mode: SaveMode::Overwrite,
+            partition_by: Vec::new(),
+            options,
         }))
     }
 

@@ -120,7 +120,7 @@ impl Parser<'_> {
         Ok(Command::CreateView { name, columns, query, text: self.text_since(start).to_owned(), existing })
     }
 
-    fn format_name(&mut self) -> Result<String> {
+    pub fn format_name(&mut self) -> Result<String> {
         Ok(self.dotted_name()?.join(".").to_lowercase())
     }
 

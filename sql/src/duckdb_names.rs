@@ -4,13 +4,10 @@ use headrace_plan::expr::{Call, Frame, FrameBound, FrameUnits, SortKey, WindowSp
 use headrace_plan::{DataType, Expr, Literal};
 use itertools::Itertools;
 
+use crate::operators::opposite_comparison;
+
 /// Names that DuckDB quotes when it prints them, as they are keywords to it.
-const KEYWORDS: &str = "action all any array at begin comment content copy current data database day days default \
-    double end error filter first float function group hour hours if index key label language last left level limit \
-    location map mode month months name names next number offset option order out over owner position prior quarter \
-    range read repeat replace right role row rows rule sample schema second seconds sequence session set share start \
-    statistics substring system table temp text time timestamp trim type value values version view week weeks window \
-    work year years zone minute minutes";
+const KEYWORDS: &str = include_str!("duckdb_keywords.txt");
 
 /// Adds the alias, unless the item has a name or stands for several columns.
 pub(crate) fn named_as_in_duckdb(item: Expr) -> Expr {
@@ -18,15 +15,15 @@ pub(crate) fn named_as_in_duckdb(item: Expr) -> Expr {
         return item;
     }
     match text(&item) {
-        Some(name) if !matches!(&item, Expr::Call(call) if call.name == "unnest") => item.alias(name),
-        _ => item,
+        Some(name) => item.alias(name),
+        None => item,
     }
 }
 
 fn quoted(name: &str) -> String {
     let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        && !KEYWORDS.split(' ').any(|keyword| keyword.eq_ignore_ascii_case(name));
+        && !KEYWORDS.split_ascii_whitespace().any(|keyword| keyword.eq_ignore_ascii_case(name));
     if is_plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
@@ -100,6 +97,12 @@ fn operator_text(call: &Call) -> Option<String> {
                 (_, [value, list @ ..]) => format!("({value} NOT IN ({}))", list.join(", ")),
                 (_, []) => return None,
             }
+        }
+        ("not", [Expr::Call(inner)]) if let Some(opposite) = opposite_comparison(&inner.name) => {
+            format!("({})", texts(&inner.args)?.join(&format!(" {opposite} ")))
+        }
+        ("if", [condition, then, otherwise]) => {
+            format!("CASE  WHEN ({}) THEN ({}) ELSE {} END", text(condition)?, text(then)?, text(otherwise)?)
         }
         ("not", [value]) => format!("(NOT {})", text(value)?),
         ("negative", [value]) => format!("-({})", text(value)?),

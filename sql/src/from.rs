@@ -133,8 +133,17 @@ impl Parser<'_> {
                 parser.skip(1);
                 return Ok(parser.table_primary()?.alias(name));
             }
+            let is_subquery = parser.at_subquery();
             let relation = parser.table_primary()?;
-            let relation = parser.sampled(relation)?;
+            let mut relation = parser.sampled(relation)?;
+            if is_subquery && !parser.at_table_alias() {
+                // The tables inside it keep their names to themselves.
+                relation = relation.alias(if parser.is_spark() {
+                    "__auto_generated_subquery_name"
+                } else {
+                    "unnamed_subquery"
+                });
+            }
             let relation = parser.aliased(relation)?;
             parser.sampled(relation)
         })
@@ -211,11 +220,16 @@ impl Parser<'_> {
         Ok(Relation::Read(Source::Table { name, options }))
     }
 
+    fn at_table_alias(&self) -> bool {
+        self.at("AS") || self.at_bare_alias() && !self.is_any(0, &NOT_ALIASES) && !self.at_join()
+    }
+
     pub fn table_alias(&mut self) -> Result<Option<String>> {
-        if self.eat("AS") || self.at_bare_alias() && !self.is_any(0, &NOT_ALIASES) && !self.at_join() {
-            return if self.is_duckdb() { self.name_or_string() } else { self.name() }.map(Some);
+        if !self.at_table_alias() {
+            return Ok(None);
         }
-        Ok(None)
+        self.eat("AS");
+        if self.is_duckdb() { self.name_or_string() } else { self.name() }.map(Some)
     }
 
     pub fn aliased(&mut self, input: Relation) -> Result<Relation> {

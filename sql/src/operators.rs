@@ -1,7 +1,7 @@
 //! Operators and predicates, by each dialect's precedence.
 
 use headrace_plan::expr::{Call, Position};
-use headrace_plan::{DataType, Expr, Literal, Result};
+use headrace_plan::{DataType, Expr, Literal, Relation, Result};
 use sqlparser::tokenizer::Token;
 
 use crate::parser::Parser;
@@ -49,6 +49,22 @@ fn not_if(negated: bool, expr: Expr) -> Expr {
 
 pub(crate) fn call_at(position: Position, name: &str, args: impl IntoIterator<Item = Expr>) -> Expr {
     Expr::Call(Box::new(Call { position: Some(position), ..Call::new(name, args) }))
+}
+
+pub(crate) fn opposite_comparison(operator: &str) -> Option<&'static str> {
+    [("<", ">="), ("<=", ">"), (">", "<="), (">=", "<")].iter().find(|(known, _)| *known == operator).map(|pair| pair.1)
+}
+
+/// `value < ALL (query)`: true for no rows, and otherwise false or unknown if any comparison is.
+fn holds_for_all(value: Expr, operator: &str, query: Relation) -> Expr {
+    let rows = Relation::Alias { input: Box::new(query), name: "rows".to_owned(), columns: vec!["item".to_owned()] };
+    let scalar = |item| Expr::ScalarSubquery(Box::new(rows.clone().select(vec![item])));
+    let (of_items, count) = (|name| Expr::call(name, [Expr::column("item")]), || Expr::call("count", [Expr::star()]));
+    let extreme = scalar(of_items(if operator.starts_with('<') { "min" } else { "max" }));
+    let has_no_null = Expr::call("=", [of_items("count"), count()]);
+    let is_known = scalar(Expr::call("nullif", [has_no_null, Expr::Literal(Literal::Boolean(false))]));
+    let is_empty = scalar(Expr::call("=", [count(), Expr::int(0)]));
+    Expr::call("or", [is_empty, Expr::call("and", [Expr::call(operator, [value, extreme]), is_known])])
 }
 
 /// Joins operands in a tree of the least height, as Spark does.
@@ -238,10 +254,15 @@ impl Parser<'_> {
     }
 
     fn quantified_comparison(&mut self, left: Expr, operator: &str, negated: bool) -> Result<Expr> {
-        if operator != "=" || negated != self.at("ALL") {
-            return self.refuse("`ANY` and `ALL` in other comparisons than `= ANY` and `<> ALL`");
-        }
+        let is_all = self.at("ALL");
         self.skip(1);
+        if let (Some(opposite), true) = (opposite_comparison(operator), self.at_subquery()) {
+            let query = self.parenthesized(Self::query)?;
+            return Ok(not_if(!is_all, holds_for_all(left, if is_all { operator } else { opposite }, query)));
+        }
+        if operator != "=" || negated != is_all {
+            return self.refuse("`= ALL`, `<> ANY`, or `<` and `>` with `ANY` or `ALL` of a list");
+        }
         let found = if self.at_subquery() {
             self.membership(left)?
         } else {

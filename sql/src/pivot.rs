@@ -75,10 +75,10 @@ impl Parser<'_> {
             let unpivot = Unpivot { input, ids: None, columns, name_column, value_columns, include_nulls: false };
             return Ok(Relation::Unpivot(Box::new(unpivot)));
         }
-        let keys = vec![self.value_expr()?];
+        let keys = self.list(Self::value_expr)?;
         let values = self.after("IN", |parser| parser.parenthesized_list(Self::expr_group))?;
-        if *self.peek(0) == Token::Comma {
-            return self.refuse("a `PIVOT` on several columns; join them with `||`");
+        if values.is_some() && (keys.len() > 1 || *self.peek(0) == Token::Comma) {
+            return self.refuse("`IN` in a `PIVOT` on several columns");
         }
         let aggregates = self.after("USING", |parser| parser.list(Self::aliased_before_for))?;
         let aggregates = aggregates.unwrap_or_else(|| vec![Expr::call("count", [Expr::star()])]);

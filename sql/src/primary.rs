@@ -36,7 +36,7 @@ impl Parser<'_> {
                     self.skip(1);
                     Expr::Field { base: Box::new(base), name: self.name()? }
                 }
-                Token::Colon if self.is_spark() => return self.refuse("the `:` path into a VARIANT"),
+                Token::Colon if self.is_spark() => self.variant_path(base)?,
                 _ if self.at("COLLATE") && !self.ends_item(1) => {
                     if self.is_duckdb() {
                         return self.refuse("collations in DuckDB's dialect");
@@ -48,6 +48,26 @@ impl Parser<'_> {
                 _ => return Ok(base),
             };
             self.chain()?;
+        }
+    }
+
+    /// Spark's `variant:a.b[0]`.
+    fn variant_path(&mut self, base: Expr) -> Result<Expr> {
+        let (position, mut path) = (self.position(), "$".to_owned());
+        self.skip(1);
+        loop {
+            if self.eat_token(&Token::LBracket) {
+                path += &if self.is_string(0) {
+                    format!("['{}']", self.string()?)
+                } else {
+                    format!("[{}]", self.number::<u32>("an index")?)
+                };
+                self.expect_token(&Token::RBracket)?;
+            } else if path == "$" || self.eat_token(&Token::Period) {
+                path += &format!("['{}']", self.name()?);
+            } else {
+                return Ok(call_at(position, "variant_get", [base, Expr::string(path)]));
+            }
         }
     }
 

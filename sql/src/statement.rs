@@ -1,7 +1,7 @@
 //! Tells statements apart, and reads those that change only the session or show the catalog.
 
 use headrace_plan::statement::{FunctionParameter, SessionStatement, SqlFunction};
-use headrace_plan::{Command, Expr, Literal, Relation, Result, Statement};
+use headrace_plan::{Command, Dialect, Expr, Literal, Relation, Result, Statement};
 use sqlparser::tokenizer::Token;
 
 use crate::parser::Parser;
@@ -11,7 +11,7 @@ const FIRST_WORDS: [&str; 23] = [
     "RESET", "USE", "DECLARE", "EXPLAIN", "TRUNCATE", "MSCK", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "VACUUM",
 ];
 
-const REFUSED: [&str; 27] = [
+const REFUSED: [&str; 26] = [
     "ADD",
     "ANALYZE",
     "ATTACH",
@@ -31,7 +31,6 @@ const REFUSED: [&str; 27] = [
     "LIST",
     "LOAD",
     "PRAGMA",
-    "REFRESH",
     "REPLACE TABLE",
     "RESTORE",
     "REVOKE",
@@ -57,6 +56,13 @@ impl Parser<'_> {
             } else {
                 Ok(Statement::Query(with(self.query_body()?)))
             };
+        }
+        if self.is_spark() && self.is_string(2) && self.eat("EXECUTE IMMEDIATE") {
+            let (position, text) = (self.position(), self.string()?);
+            self.refuse_any(&["USING", "INTO"])?;
+            let inner = Parser::new(&text, position, Dialect::Spark)?;
+            inner.refuse_any(&["EXECUTE IMMEDIATE"])?;
+            return inner.whole(Parser::statement);
         }
         self.refuse_any(&REFUSED)?;
         let word = self.word(0).unwrap_or_default().to_uppercase();
@@ -89,6 +95,15 @@ impl Parser<'_> {
                 self.eat("ADD PARTITIONS");
                 self.refuse_any(&["DROP PARTITIONS", "SYNC PARTITIONS"])?;
                 command(Command::RepairTable { name })
+            }
+            "REFRESH" => {
+                if self.is_string(0) || self.at("FUNCTION") && self.is_name(1) {
+                    return self.refuse("`REFRESH` of a path or a function");
+                }
+                if self.is_name(1) {
+                    self.eat("TABLE");
+                }
+                command(Command::RefreshTable { name: self.table_name()? })
             }
             "TRUNCATE" => {
                 self.eat("TABLE");

@@ -94,7 +94,7 @@ fn spark_precedence_and_abbreviations() {
             ("SELECT a OR b OR c OR d", "SELECT (a OR b) OR (c OR d)"),
             ("SELECT x::map<int,array<int>>", "SELECT CAST(x AS MAP<INT, ARRAY<INT> >)"),
             ("SELECT trim(LEADING 'x' FROM s), substring(s FROM 2 FOR 3)", "SELECT ltrim('x', s), substring(s, 2, 3)"),
-            ("SELECT dateadd(day, 1, t), datediff(day, t)", "SELECT timestampadd(DAY, 1, t), datediff(`day`, t)"),
+            ("SELECT dateadd(day, 1, t), datediff(day, t)", "SELECT timestampadd(day, 1, t), datediff(`day`, t)"),
             (
                 "SELECT 7d_sum, t.1a, a[0]._1, order, 1 limit FROM t",
                 "SELECT `7d_sum`, t.`1a`, a[0].`_1`, `order`, 1 AS `limit` FROM t",
@@ -209,6 +209,10 @@ fn commands() {
             (
                 "WITH c AS (TABLE u) INSERT INTO t PARTITION (d = 1L) TABLE c",
                 "INSERT INTO TABLE t PARTITION (d = '1') WITH c AS (TABLE u) TABLE c",
+            ),
+            (
+                "INSERT OVERWRITE DIRECTORY 'd' USING csv TABLE t",
+                "INSERT OVERWRITE DIRECTORY USING csv OPTIONS (path 'd') TABLE t",
             ),
             ("ALTER TABLE t RECOVER PARTITIONS", "MSCK REPAIR TABLE t"),
             ("VACUUM '/t' RETAIN 1 HOURS", "VACUUM delta.`/t` RETAIN 1.0 HOURS"),

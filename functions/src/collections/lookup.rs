@@ -33,7 +33,9 @@ pub(super) static FAMILY: Family = Family {
             element_type(&mut call, 0)?;
             call.run(&SIZE, DataType::Int)
         }),
-        Function::scalar("array_contains", 2, 2, |call| search(call, &CONTAINS, DataType::Boolean)),
+        Function::scalar("array_contains", 2, 2, |call| {
+            refuse_bare_null(&call).and_then(|()| search(call, &CONTAINS, DataType::Boolean))
+        }),
         Function::scalar("array_position", 2, 2, |call| search(call, &POSITION, DataType::Long)),
         Function::scalar("map_contains_key", 2, 2, |mut call| {
             refuse_bare_null(&call)?;
@@ -158,7 +160,6 @@ fn refuse_bare_null(call: &Call) -> Result<()> {
 }
 
 fn search(mut call: Call, kernel: &'static Kernel, result: DataType) -> Result<Typed> {
-    refuse_bare_null(&call)?;
     let array = unify_with_elements(&mut call, 0, 1, wider)?;
     call.require_orderable(&array)?;
     call.run(kernel, result)

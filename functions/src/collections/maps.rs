@@ -260,11 +260,11 @@ static FROM_TEXT: Kernel = Kernel::prepared("str_to_map", |setup| {
 })
 .strict();
 
-/// The text before the first delimiter, and after it if there is one. An empty match at the start is none.
+/// The text before the first delimiter, and after it if there is one. An empty match at either end is none.
 fn cut<'a>(text: &'a str, delimiter: &mut Matcher) -> Result<(&'a str, Option<&'a str>)> {
     let mut from = 0;
     while let Some(found) = delimiter.find(text, &mut from)? {
-        if found.end > 0 {
+        if found.end > 0 && found.start < text.len() {
             return Ok((&text[..found.start], Some(&text[found.end..])));
         }
     }

@@ -7,6 +7,7 @@ use headrace_plan::{DataType, Result};
 
 use super::lists::{Lists, Picks, hash_keys, pool};
 use super::{element_type, expect_typed};
+use crate::keys::normalize_array;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
 pub(super) static FAMILY: Family = Family {
@@ -40,7 +41,7 @@ impl Operands {
     fn new(args: &Args) -> Result<Self> {
         let parts: Vec<Lists> = (0..args.count()).map(|index| Lists::arg(args, index)).collect();
         let (values, starts) = pool(parts.iter().map(|part| &part.values))?;
-        Ok(Self { keys: hash_keys(&values)?, parts, starts, values })
+        Ok(Self { keys: hash_keys(&values)?, parts, starts, values: normalize_array(&values)? })
     }
 
     fn elements(&self, index: usize, row: usize) -> impl Iterator<Item = (usize, Row<'_>)> {

@@ -53,6 +53,11 @@ pub(super) static FAMILY: Family = Family {
         Function::aggregate("corr regr_slope", 2, 2, nan_without_variance),
         Function::aggregate("skewness kurtosis", 1, 1, sample_shape),
         Function::aggregate("kurtosis_pop", 1, 1, |call| on_doubles("kurtosis", call)),
+        Function::aggregate("sem", 1, 1, |call| {
+            let semantics = call.semantics;
+            let root = semantics.call("sqrt", vec![unordered("count", sibling(&call))?])?;
+            semantics.call("/", vec![on_doubles("stddev_pop", call)?, root])
+        }),
         Function::aggregate("geomean geometric_mean", 1, 1, |mut call| {
             let semantics = call.semantics;
             call.args = vec![semantics.call("ln", call.args)?];

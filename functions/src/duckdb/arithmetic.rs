@@ -7,10 +7,11 @@ use headrace_plan::{Error, Result};
 use headrace_sql::duckdb_type_name;
 
 use super::coercion::{as_decimal, combined_type, expect, expect_number, unify, wrong_type};
-use super::{as_spark, dates, out_of_range};
+use super::{as_spark, dates, out_of_range, spark};
 use crate::decimal::{multiply, within};
 use crate::errors::mismatch;
 use crate::kernel::body;
+use crate::types::to_arrow;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
 pub(super) static FAMILY: Family = Family {
@@ -29,6 +30,13 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("abs @", 1, 1, |call| unary(call, "abs")),
         Function::scalar("& | ~", 1, 2, |call| bitwise(call.name, call)),
         Function::scalar("xor", 2, 2, |call| bitwise("^", call)),
+        Function::scalar("bit_count", 1, 1, |mut call| {
+            let (semantics, bits) =
+                (call.semantics, to_arrow(&integer_operands(&mut call)?).primitive_width().unwrap_or(8) * 8);
+            expect(&mut call, &[Long])?;
+            let own_bits = semantics.call("&", vec![call.take(0), Typed::long((u64::MAX >> (64 - bits)) as i64)])?;
+            semantics.cast(spark(semantics, "bit_count", [own_bits])?, &Byte)
+        }),
         Function::scalar("<< >>", 2, 2, shift),
     ],
     kernels: &[&FLOATS, &EXACT, &SHIFT_LEFT, &SHIFT_RIGHT],

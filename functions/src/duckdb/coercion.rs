@@ -3,13 +3,15 @@
 //! A string literal becomes any type, and an integer literal any integer type that holds it.
 //! Other values only widen, and nothing becomes a string unasked.
 
+use arrow::compute::SortOptions;
 use headrace_plan::DataType::{self, *};
 use headrace_plan::{Dialect, Error, Result, StructField};
 use headrace_sql::duckdb_type_name;
 
 use super::as_spark;
+use crate::collections::lists::comparator;
 use crate::errors::mismatch;
-use crate::{Call, Family, Function, MANY, Typed, lookup};
+use crate::{Call, Family, Function, Kernel, MANY, Typed, lookup};
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
@@ -22,7 +24,7 @@ pub(super) static FAMILY: Family = Family {
             if call.args.len() == 1 { Ok(call.take(0)) } else { as_spark(call, name) }
         }),
     ],
-    kernels: &[],
+    kernels: &[&NESTED_ORDER],
 };
 
 const INTEGERS: [DataType; 5] = [Byte, Short, Int, Long, HugeInt];
@@ -179,8 +181,19 @@ fn compare(mut call: Call) -> Result<Typed> {
         let lengths = call.args.into_iter().map(|interval| super::dates::interval_length(interval, call.semantics));
         return call.semantics.spark(true).call(name, lengths.collect::<Result<_>>()?);
     }
+    if call.type_of(0).is_nested() && !matches!(name, "=" | "<=>" | "in") {
+        let sign = NESTED_ORDER.call(call.args, Int, call.semantics)?;
+        return call.semantics.call(name, vec![sign, Typed::int(0)]);
+    }
     as_spark(call, name)
 }
+
+/// -1, 0 or 1. Inside a list or a struct, NULL is above every value.
+static NESTED_ORDER: Kernel = Kernel::new("duckdb_nested_order", |args| {
+    let compare = comparator(&args.array(0)?, &args.array(1)?, SortOptions { descending: false, nulls_first: false })?;
+    args.map_rows(|row| Ok(Some(compare(row, row) as i32)))
+})
+.strict();
 
 fn between(mut call: Call) -> Result<Typed> {
     unify(&mut call)?;

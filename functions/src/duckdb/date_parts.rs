@@ -27,10 +27,7 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("date_part datepart extract", 2, 2, |mut call| extract(take_part(&mut call)?, call)),
         Function::scalar("date_trunc datetrunc", 2, 2, truncate),
         Function::scalar("date_diff datediff", 3, 3, |call| count(call, &BOUNDARIES)),
-        Function::scalar("date_sub datesub", 2, 3, |call| match call.args.len() {
-            2 => call.semantics.call("-", call.args),
-            _ => count(call, &WHOLE_UNITS),
-        }),
+        Function::scalar("date_sub datesub", 3, 3, |call| count(call, &WHOLE_UNITS)),
     ],
     kernels: &[&EXTRACT, &TRUNCATE, &BOUNDARIES, &WHOLE_UNITS],
 };

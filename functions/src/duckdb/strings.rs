@@ -1,5 +1,6 @@
 //! String functions. Positions and lengths count code points, from 1.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
@@ -11,6 +12,7 @@ use headrace_plan::{DataType, Error, Result};
 use super::coercion::{expect, expect_arg};
 use super::regexp::string_lists;
 use super::{as_long, as_spark, spark};
+use crate::kernel::Output;
 use crate::{Args, Call, Family, Function, Kernel, MANY, Typed};
 
 const TEXT: DataType = DataType::String;
@@ -35,8 +37,11 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("reverse", 1, 1, |call| same_as_spark(call, &[TEXT])),
         Function::scalar("repeat", 2, 2, |call| same_as_spark(call, &[TEXT, Long])),
         Function::scalar("lpad rpad", 3, 3, |call| same_as_spark(call, &[TEXT, Int, TEXT])),
-        Function::scalar("levenshtein editdist3", 2, 2, |call| counted(call, "levenshtein")),
+        Function::scalar("levenshtein editdist3", 2, 2, |call| run(call, &[TEXT], &LEVENSHTEIN, Long)),
         Function::scalar("hamming mismatches", 2, 2, |call| run(call, &[TEXT], &HAMMING, Long)),
+        Function::scalar("damerau_levenshtein", 2, 2, |call| run(call, &[TEXT], &DAMERAU, Long)),
+        Function::scalar("jaro_similarity", 2, 2, |call| run(call, &[TEXT], &JARO, DataType::Double)),
+        Function::scalar("jaro_winkler_similarity", 2, 2, |call| run(call, &[TEXT], &JARO_WINKLER, DataType::Double)),
         Function::scalar("upper ucase", 1, 1, |call| run(call, &[TEXT], &UPPER, TEXT)),
         Function::scalar("lower lcase", 1, 1, |call| run(call, &[TEXT], &LOWER, TEXT)),
         Function::scalar("trim", 1, 2, |call| run(call, &[TEXT], &TRIM, TEXT)),
@@ -86,6 +91,10 @@ pub(super) static FAMILY: Family = Family {
     ],
     kernels: &[
         &HAMMING,
+        &LEVENSHTEIN,
+        &DAMERAU,
+        &JARO,
+        &JARO_WINKLER,
         &UPPER,
         &LOWER,
         &TRIM,
@@ -222,11 +231,7 @@ fn characters(text: &str, choose: impl FnOnce(i64) -> Range<i64>) -> &str {
 static SUBSTRING: Kernel = Kernel::new("duckdb_substring", |args| {
     args.try_map3(|text: &str, offset: i64, length: i64| {
         Ok(Some(characters(text, |count| {
-            let start = match offset {
-                0.. => (offset - 1).min(count),
-                _ if text.is_ascii() => (count + offset).max(0),
-                _ => count + offset,
-            };
+            let start = if offset < 0 { count + offset } else { (offset - 1).min(count) };
             let other = start.saturating_add(length);
             start.min(other)..start.max(other)
         })))
@@ -311,6 +316,26 @@ static HAMMING: Kernel = Kernel::new("duckdb_hamming", |args| {
         true => Ok(Some(left.bytes().zip(right.bytes()).filter(|(left, right)| left != right).count() as i64)),
         false => Err(Error::failed("`hamming` takes two strings of the same length that are not empty.")),
     })
+})
+.strict();
+
+/// DuckDB's measures compare bytes, so each byte of other text than ASCII stands as a character.
+fn measure<T: Output>(args: &Args, measure: impl Fn(&str, &str) -> T) -> Result<ArrayRef> {
+    fn bytewise(text: &str) -> Cow<'_, str> {
+        if text.is_ascii() { text.into() } else { text.bytes().map(char::from).collect() }
+    }
+    args.try_map2(|left: &str, right: &str| Ok(Some(measure(&bytewise(left), &bytewise(right)))))
+}
+
+static LEVENSHTEIN: Kernel =
+    Kernel::new("duckdb_levenshtein", |args| measure(args, |a, b| strsim::levenshtein(a, b) as i64)).strict();
+static DAMERAU: Kernel =
+    Kernel::new("duckdb_damerau", |args| measure(args, |a, b| strsim::damerau_levenshtein(a, b) as i64)).strict();
+static JARO: Kernel =
+    Kernel::new("duckdb_jaro", |args| measure(args, |a, b| if a.is_empty() { 0.0 } else { strsim::jaro(a, b) }))
+        .strict();
+static JARO_WINKLER: Kernel = Kernel::new("duckdb_jaro_winkler", |args| {
+    measure(args, |a, b| if a.is_empty() { 0.0 } else { strsim::jaro_winkler(a, b) })
 })
 .strict();
 
