@@ -69,6 +69,7 @@ async fn windows_match_datafusion() {
              lag(small, 0) OVER w, ntile(3) OVER w, first_value(few) OVER w, \
              avg(real) OVER ({total} ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING), \
              count(few) OVER ({total} ROWS BETWEEN 3 FOLLOWING AND 4 FOLLOWING), \
+             sum(id) OVER ({total} ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING), \
              sum(money) OVER ({total} ROWS UNBOUNDED PRECEDING) FROM t WINDOW w AS ({total})"
         );
         for sql in [with_ties, without] {

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, UInt32Array};
+use arrow::array::{ArrayRef, BooleanArray, UInt32Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat, take, take_arrays};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{EmitTo, WindowFrameBound, WindowFrameUnits};
@@ -89,7 +90,10 @@ impl FramedAggregate {
 
     fn aggregate(&self, arguments: &[ArrayRef], groups: &[usize], total: usize) -> Result<ArrayRef> {
         let mut accumulator = groups_accumulator(&self.aggregate)?;
-        accumulator.update_batch(arguments, groups, None, total)?;
+        // Without a filter, DataFusion's accumulators assume that every group has a value.
+        let may_be_empty = matches!(self.frame, Frame::Sliding(first, last) if first > 0 || last < 0);
+        let filter = may_be_empty.then(|| BooleanArray::new(BooleanBuffer::new_set(groups.len()), None));
+        accumulator.update_batch(arguments, groups, filter.as_ref(), total)?;
         accumulator.evaluate(EmitTo::All)
     }
 
