@@ -67,8 +67,9 @@ impl Parser<'_> {
             ("overlay", 1) => &["PLACING", "FROM", "FOR"],
             _ => &[],
         };
-        if call.name.starts_with("substr") && call.args.len() == 1 && self.at("FOR") {
-            call.args.push(Expr::int(1));
+        if call.name.starts_with("substr") && call.args.len() == 1 && self.is_any(0, keywords) {
+            call.name = "substring".to_owned();
+            call.args.extend(self.at("FOR").then(|| Expr::int(1)));
         }
         for keyword in keywords {
             call.args.extend(self.after(keyword, Self::expr)?);

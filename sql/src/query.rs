@@ -275,7 +275,7 @@ impl Parser<'_> {
         let starts_clause = if self.is_any(0, &["GROUP", "ORDER", "SORT", "CLUSTER", "DISTRIBUTE"]) {
             self.is_word(1, "BY")
         } else if self.is_any(0, &["LIMIT", "OFFSET", "WINDOW", "FETCH"]) {
-            !self.ends_item(1) || matches!(self.peek(1), Token::EOF | Token::SemiColon)
+            !(self.ends_item(1) || self.is_clause(1)) || matches!(self.peek(1), Token::EOF | Token::SemiColon)
         } else {
             self.is_clause(0) || self.at("USING SAMPLE")
         };
