@@ -202,7 +202,8 @@ impl Run<'_> {
             _ => Err(Error::analysis(
                 "INVALID_TEMP_OBJ_REFERENCE",
                 format!(
-                    "The view {view} would outlive a temporary view, variable or function that it uses. Make it TEMPORARY."
+                    "The view {view} would outlive a temporary view, variable or function that it uses. \
+                     Make it TEMPORARY."
                 ),
             )),
         }

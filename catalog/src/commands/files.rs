@@ -241,7 +241,8 @@ pub(super) fn written_partitions(files: &[WrittenFile]) -> Vec<PartitionValues> 
 
 fn needs_own_write(entry: &Entry, partition: &Partition) -> Error {
     Error::unsupported(format!(
-        "The partition `{}` of {} has a location or a format of its own. Write it by itself, with all its values in PARTITION (...).",
+        "The partition `{}` of {} has a location or a format of its own. \
+         Write it by itself, with all its values in PARTITION (...).",
         entry.partition_path(&partition.values),
         entry.name
     ))

@@ -96,7 +96,12 @@ mod tests {
         let features = ["appendOnly", "invariants", "checkConstraints", "timestampNtz"];
         assert_eq!(
             json!(protocol),
-            json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": ["timestampNtz"], "writerFeatures": features})
+            json!({
+                "minReaderVersion": 3,
+                "minWriterVersion": 7,
+                "readerFeatures": ["timestampNtz"],
+                "writerFeatures": features,
+            })
         );
         protocol.require("rowTracking");
         assert!(protocol.check().unwrap_err().message.contains("`rowTracking`"));

@@ -182,7 +182,8 @@ impl<'a> Transaction<'a> {
             }
             if let Some(class) = conflict(definition, change.reads, &file_actions, &winner) {
                 let message = format!(
-                    "Another writer committed version {version} of `{}` first, and the two changes conflict. Run the job again.",
+                    "Another writer committed version {version} of `{}` first, and the two changes conflict. \
+                     Run the job again.",
                     self.location
                 );
                 return Err(Failure::Refused(Error::runtime(class, message)));
@@ -325,7 +326,7 @@ mod tests {
     #[test]
     fn only_overlapping_changes_conflict() {
         let definition = Definition::new(&[Field::nullable("day", DataType::Int)], &[]).unwrap();
-        let file = |kind: &str, path: &str, day: &str| json!({kind: {"path": path, "partitionValues": {"day": day}, "dataChange": true}});
+        let file = |kind: &str, path: &str, day: &str| json!({kind: {"path": path, "partitionValues": {"day": day}}});
         let ours = [file("remove", "a", "1"), file("add", "b", "1")];
         let blind = json!({"commitInfo": {"isBlindAppend": true}});
         let against = |reads, winner: &[Value]| conflict(&definition, reads, &ours, winner);

@@ -99,7 +99,8 @@ pub(super) async fn check_plain(stores: &Stores, table: &Location) -> Result<()>
     for (log, what) in TABLE_LOGS {
         if stores.is_folder(&table.join(log)?).await? {
             return Err(Error::invalid(format!(
-                "`{table}` is {what}, which plain files would corrupt. Write it in its own format, or use another folder."
+                "`{table}` is {what}, which plain files would corrupt. \
+                 Write it in its own format, or use another folder."
             )));
         }
     }

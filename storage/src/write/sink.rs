@@ -175,7 +175,8 @@ async fn finish_sync(sync: Option<SpawnedTask<io::Result<()>>>) -> io::Result<()
 fn create_below(root: &Path, relative: &str) -> Result<File> {
     if !root.is_dir() {
         return Err(to_datafusion(Error::failed(format!(
-            "This task cannot see the folder `{}`. On a cluster, write to a store or to a file system that every node shares.",
+            "This task cannot see the folder `{}`. \
+             On a cluster, write to a store or to a file system that every node shares.",
             root.display()
         ))));
     }

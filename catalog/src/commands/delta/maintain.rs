@@ -31,7 +31,8 @@ const TASK_BYTES: i64 = 512 << 20;
 
 const HISTORY: &str = "version BIGINT, timestamp TIMESTAMP, userId STRING, userName STRING, operation STRING, \
     operationParameters MAP<STRING, STRING>, \
-    job STRUCT<jobId: STRING, jobName: STRING, jobRunId: STRING, runId: STRING, jobOwnerId: STRING, triggerType: STRING>, \
+    job STRUCT<jobId: STRING, jobName: STRING, jobRunId: STRING, runId: STRING, \
+        jobOwnerId: STRING, triggerType: STRING>, \
     notebook STRUCT<notebookId: STRING>, clusterId STRING, readVersion BIGINT, isolationLevel STRING, \
     isBlindAppend BOOLEAN, operationMetrics MAP<STRING, STRING>, userMetadata STRING, engineInfo STRING";
 
