@@ -168,3 +168,9 @@ fn without_unique_keys(input: Plan) -> Result<Plan> {
     }
     project(input, values)
 }
+
+/// A node's last expressions, each with the id of its column.
+pub fn named(plan: &Plan, exprs: &[Expr]) -> Values {
+    let own_ids = ids(plan).skip(plan.schema().fields().len() - exprs.len());
+    own_ids.cloned().zip(exprs.iter().map(|expr| expr.clone().unalias())).collect()
+}

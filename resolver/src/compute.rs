@@ -2,8 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::{Expr, SortExpr};
+use datafusion::logical_expr::{Expr, SortExpr, lit, when};
+use headrace_functions::Typed;
+use headrace_functions::errors::OrError;
 use headrace_plan::Result;
 
 use crate::build::{self, Plan, Values, column, is_column};
@@ -18,6 +21,7 @@ impl Resolver<'_> {
     pub fn project(&self, mut plan: Plan, mut values: Values) -> Result<Plan> {
         let mut seen = HashSet::new();
         values.retain(|(id, _)| seen.insert(id.clone()));
+        values.iter_mut().try_for_each(|(id, expr)| self.limit_inlining(id, expr))?;
         let mut depth_of: HashMap<Id, usize> = HashMap::new();
         let mut layers: Vec<Vec<usize>> = Vec::new();
         for (index, (id, expr)) in values.iter().enumerate().filter(|(_, (id, expr))| !is_column(expr, id)) {
@@ -38,6 +42,31 @@ impl Resolver<'_> {
         }
         plan = self.lift_at(plan, &mut values, &last)?;
         build::project(plan, values)
+    }
+
+    /// DataFusion moves a filter down by putting each column's definition in it. Through stages that
+    /// rewrite one column again and again, the filter grows exponentially. It stops at a volatile
+    /// definition, so one that has grown large is made volatile, with the same value.
+    fn limit_inlining(&self, id: &Id, expr: &mut Expr) -> Result<()> {
+        const MOST_INHERITED_NODES: usize = 200;
+        if is_column(expr, id) {
+            return Ok(());
+        }
+        let mut sizes = self.shared.inlined_sizes.borrow_mut();
+        let (mut own, mut inherited) = (0, 0);
+        let count = |node: &Expr| {
+            own += 1;
+            inherited += node.try_as_col().and_then(|used| sizes.get(&used.name)).map_or(0, |size| size - 1);
+            Ok(TreeNodeRecursion::Continue)
+        };
+        expr.apply(count).or_error()?;
+        if inherited > MOST_INHERITED_NODES && own > 1 {
+            let always = self.semantics.spark(true).call("rand", vec![Typed::long(0)])?.expr.lt(lit(1.0));
+            *expr = when(always, std::mem::take(expr)).end().or_error()?;
+        } else {
+            sizes.insert(id.clone(), own + inherited);
+        }
+        Ok(())
     }
 
     fn lift_at(&self, plan: Plan, values: &mut Values, sorted_indices: &[usize]) -> Result<Plan> {

@@ -59,6 +59,8 @@ pub struct View {
 pub struct TempView {
     pub view: View,
     pub semantics: Semantics,
+    /// The columns that it had then, whatever a `*` in it has come to mean.
+    pub columns: Vec<String>,
 }
 
 /// Runs the queries that planning itself needs: pivot values and the steps of a recursive CTE.

@@ -26,6 +26,7 @@ mod subquery;
 use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
+use headrace_functions::json::variant::refuse_variant;
 use headrace_functions::{Typed, store_assignment};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 
@@ -46,7 +47,8 @@ pub struct Resolved {
 pub async fn resolve(relation: &Relation, context: &Context<'_>) -> Result<Resolved> {
     let relation = relation.clone();
     analyse(context, move |resolver| {
-        let node = resolver.exact(resolver.relation(&relation)?.in_spark_types())?;
+        let node = resolver.exact(resolver.exported(resolver.relation(&relation)?)?)?;
+        node.columns.iter().try_for_each(|column| refuse_variant(&column.data_type))?;
         Ok(Resolved { fields: node.columns.iter().map(Column::field).collect(), plan: Arc::unwrap_or_clone(node.plan) })
     })
     .await
@@ -114,6 +116,10 @@ pub async fn evaluate_row(query: &Relation, types: &[DataType], context: &Contex
 /// Defines a temporary view: checks its query and column list, and that it does not read itself.
 pub async fn temp_view(name: &str, columns: &[String], query: &Relation, context: &Context<'_>) -> Result<TempView> {
     let view = View { query: Arc::new(query.clone()), columns: columns.to_vec(), dialect: context.semantics.dialect };
-    let (name, view) = (name.to_lowercase(), TempView { view, semantics: context.semantics.clone() });
-    analyse(context, move |resolver| resolver.temp_view(&name, &view).map(|_| view)).await
+    let (name, semantics) = (name.to_lowercase(), context.semantics.clone());
+    analyse(context, move |resolver| {
+        let columns = resolver.view(&name, &view, &semantics)?.columns.into_iter().map(|column| column.name).collect();
+        Ok(TempView { view, semantics, columns })
+    })
+    .await
 }

@@ -76,20 +76,32 @@ impl Node {
         self.columns.iter_mut().for_each(|column| column.qualifier = Arc::clone(&qualifier));
         self
     }
-
-    /// DuckDB's `HUGEINT` is already held as the decimal that it becomes.
-    #[must_use]
-    pub fn in_spark_types(mut self) -> Self {
-        let in_spark = |leaf: &DataType| match leaf {
-            DataType::HugeInt => DataType::Decimal(DataType::MAX_PRECISION, 0),
-            other => other.clone(),
-        };
-        self.columns.iter_mut().for_each(|column| column.data_type = column.data_type.map_leaves(&in_spark));
-        self
-    }
 }
 
 impl Resolver<'_> {
+    /// The node as it leaves this dialect. DuckDB's `HUGEINT` becomes a decimal, and its untyped NULL an `INT`.
+    pub fn exported(&self, mut node: Node) -> Result<Node> {
+        if !self.is_duckdb() {
+            return Ok(node);
+        }
+        let decimal = DataType::Decimal(DataType::MAX_PRECISION, 0);
+        let replaced = |data_type: &DataType, from: DataType, to: &DataType| {
+            data_type.map_leaves(&|leaf| if *leaf == from { to.clone() } else { leaf.clone() })
+        };
+        let mut casts = Vec::new();
+        for column in &mut node.columns {
+            let typed = replaced(&column.data_type, DataType::Null, &DataType::Int);
+            if typed != column.data_type {
+                let value = self.semantics.cast(column.value(), &typed)?;
+                column.id = self.new_id(&column.name);
+                casts.push((column.id.clone(), value.expr));
+            }
+            // The two are held alike.
+            column.data_type = replaced(&typed, DataType::HugeInt, &decimal);
+        }
+        Ok(Node { plan: build::extend(node.plan, casts)?, ..node })
+    }
+
     /// The same rows, in a plan that has the visible columns and no others, each under its own id.
     pub fn exact(&self, node: Node) -> Result<Node> {
         let mut seen = HashSet::new();
@@ -111,7 +123,7 @@ impl Resolver<'_> {
             }
             values.push((column.id.clone(), expr));
         }
-        node.plan = build::project(node.plan, values)?;
+        node.plan = self.project(node.plan, values)?;
         Ok(node)
     }
 }

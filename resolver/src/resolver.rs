@@ -26,6 +26,10 @@ pub struct Shared {
     pub tables: RefCell<Vec<(Source, Table)>>,
     pub views: RefCell<HashMap<String, Rc<Reusable>>>,
     pub subqueries: RefCell<Vec<Rc<Subquery>>>,
+    /// How many nodes each computed column would have with the columns that it uses put in place.
+    pub inlined_sizes: RefCell<HashMap<Id, usize>>,
+    /// Counts the uses of values that would differ if they were computed again.
+    pub random_values: Cell<usize>,
     /// Set once a stage has put its label on the error that is on its way out.
     pub error_has_stage: Cell<bool>,
 }
@@ -39,6 +43,8 @@ impl Shared {
             tables: RefCell::default(),
             views: RefCell::default(),
             subqueries: RefCell::default(),
+            inlined_sizes: RefCell::default(),
+            random_values: Cell::default(),
             error_has_stage: Cell::default(),
         }
     }
@@ -94,6 +100,16 @@ impl<'a> Resolver<'a> {
     pub fn new_column(&self, name: &str, value: &Typed) -> Column {
         let field = Field { name: name.to_owned(), data_type: value.data_type.clone(), nullable: value.nullable };
         Column::new(self.new_id(name), field)
+    }
+
+    pub fn note_random_value(&self) {
+        self.shared.random_values.update(|count| count + 1);
+    }
+
+    /// What `resolve` gives, and whether that has a random value in it.
+    pub fn noting_randomness<T>(&self, resolve: impl FnOnce() -> Result<T>) -> Result<(T, bool)> {
+        let before = self.shared.random_values.get();
+        Ok((resolve()?, self.shared.random_values.get() != before))
     }
 
     /// Runs `plan` now.

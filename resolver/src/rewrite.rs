@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use headrace_functions::errors::{OrError, to_datafusion};
 use headrace_plan::Result;
 
+use crate::expr::Pending;
 use crate::node::Id;
 
 pub fn any(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
@@ -19,6 +20,10 @@ pub fn has_aggregate(expr: &Expr) -> bool {
 
 pub fn has_window(expr: &Expr) -> bool {
     any(expr, |node| matches!(node, Expr::WindowFunction(_)))
+}
+
+pub fn is_random(expr: &Expr) -> bool {
+    any(expr, |node| node.is_volatile_node() && Pending::of(node).is_none())
 }
 
 pub fn uses(expr: &Expr, is_wanted: impl Fn(&Id) -> bool) -> bool {
@@ -49,8 +54,6 @@ pub fn inline(expr: Expr, definitions: &HashMap<Id, Expr>) -> Result<Expr> {
 
 /// The parts of a condition that must all hold, with `NOT` moved through `OR` to find more.
 pub fn conjuncts(condition: Expr) -> Vec<Expr> {
-    use datafusion::logical_expr::{BinaryExpr, Operator};
-
     let (mut found, mut rest) = (Vec::new(), vec![condition]);
     while let Some(expr) = rest.pop() {
         match expr {

@@ -2,15 +2,17 @@
 
 use std::cell::RefCell;
 
-use datafusion::logical_expr::Expr;
+use arrow::datatypes::DataType as ArrowType;
+use datafusion::logical_expr::{Expr, cast, lit};
 use headrace_functions::{Function, Kind, Lambda, Naming, Ordering, Over, Typed, lookup};
 use headrace_plan::expr::Call;
-use headrace_plan::{DataType, Error, Expr as Syntax, Result};
+use headrace_plan::{DataType, Error, Expr as Syntax, Literal, Result};
 
 use super::names::Locals;
 use super::{Aliases, Bound, Clause, Pending, Scope, located};
-use crate::relation::Generator;
-use crate::rewrite::{any, has_aggregate, replace, uses};
+use crate::build;
+use crate::relation::{Generator, follows_order, is_time_window};
+use crate::rewrite::{any, has_aggregate, is_random, replace, uses};
 
 impl Scope<'_> {
     pub(super) fn call(&self, call: &Call) -> Result<Bound> {
@@ -19,6 +21,10 @@ impl Scope<'_> {
             "grouping" | "grouping_id" => return self.grouping(call),
             "identifier" if !is_duckdb => return self.identifier(call),
             "columns" if is_duckdb => return self.current_column(call),
+            "monotonically_increasing_id" if !self.input_order.is_empty() && !is_duckdb => {
+                return self.place_in_input();
+            }
+            _ if is_time_window(call) && !is_duckdb => return self.time_window(call),
             _ => {}
         }
         let function = match self.resolver.shared.session.functions.get(&call.name) {
@@ -58,7 +64,13 @@ impl Scope<'_> {
             Aliases::BeforeColumns(items) => Aliases::AfterColumns(items),
             other => other,
         };
-        let mut bound = Self { aliases, generators: None, ..*self }.build(function, call, None)?;
+        let mut bound = Self { aliases, generators: None, ..*self }
+            .without_lateral_aliases("LATERAL_COLUMN_ALIAS_IN_AGGREGATE_FUNC")
+            .build(function, call, None)?;
+        if !self.resolver.is_duckdb() && is_random(&bound.value.expr) {
+            let message = format!("`{}` cannot aggregate a random value. Compute it in a subquery first.", call.name);
+            return Err(Error::analysis("AGGREGATE_FUNCTION_WITH_NONDETERMINISTIC_EXPRESSION", message));
+        }
         // An aggregate of nothing but the outer query's columns is the outer query's.
         let is_outer = |node: &Expr| matches!(node, Expr::OuterReferenceColumn(..));
         if let Some(outer) = self.resolver.outer
@@ -83,12 +95,16 @@ impl Scope<'_> {
         let polarity = match name.as_str() {
             "and" | "or" => polarity,
             "not" => polarity.map(|positive| !positive),
+            "=" if args.contains(&Syntax::Literal(Literal::Boolean(false))) => polarity.map(|positive| !positive),
             _ => None,
         };
         let scope = Self { polarity, ..*self };
         let texts = RefCell::new(Vec::new());
         let mut resolved = headrace_functions::Call::new(name, Vec::with_capacity(args.len()), semantics);
         let counts_rows = name == "count" && !distinct && *args == [Syntax::star()];
+        if name == "count" && !self.resolver.is_duckdb() {
+            check_count(args)?;
+        }
         for argument in args.iter().filter(|_| !counts_rows) {
             let bounds = match argument {
                 Syntax::Star(star) => scope.star(star)?,
@@ -124,16 +140,37 @@ impl Scope<'_> {
         {
             return Err(nested_aggregate());
         }
+        if over.is_none() && !distinct && follows_order(name) {
+            resolved.input_order = self.input_order.to_vec();
+        }
+        let types: Vec<DataType> =
+            resolved.args.iter().filter(|_| self.naming).map(|arg| arg.data_type.clone()).collect();
+        // `a + b` must match the grouping key `b + a`.
+        if let ("+" | "*", [left, right]) = (name.as_str(), resolved.args.as_mut_slice())
+            && [&left, &right].iter().all(|side| side.data_type.is_numeric() && !side.is_foldable())
+            && left.expr > right.expr
+        {
+            std::mem::swap(left, right);
+        }
         resolved.distinct = *distinct;
         resolved.ignore_nulls = *ignore_nulls;
         resolved.filter = filter.as_ref().map(|filter| filter.value.clone());
         resolved.over = over;
+        let has_seed = !args.is_empty() && matches!(name.as_str(), "rand" | "randn" | "random" | "uuid");
         let value = function.build(resolved)?;
+        if value.expr.is_volatile_node() && is_random(&value.expr) && !has_seed {
+            self.resolver.note_random_value();
+        }
         let text = self.text(|| {
             let texts = texts.borrow();
-            let (distinct, ignore_nulls) = (*distinct, *ignore_nulls == Some(true));
-            let naming =
-                Naming { distinct, ignore_nulls, order_by: &order_texts, ..Naming::new(name, &texts, semantics) };
+            let naming = Naming {
+                distinct: *distinct,
+                ignore_nulls: *ignore_nulls == Some(true),
+                respects_nulls: *ignore_nulls == Some(false),
+                types: &types,
+                order_by: &order_texts,
+                ..Naming::new(name, &texts, semantics)
+            };
             function.column_name(&naming)
                 + &filter.map_or_else(String::new, |filter| format!(" FILTER (WHERE {})", filter.text))
         });
@@ -173,13 +210,34 @@ impl Scope<'_> {
             let local = |(name, value): (&'l String, Typed)| {
                 (name.as_str(), Bound { text: VARIABLE.to_owned(), ..Bound::labelled(value, name) })
             };
-            let locals = Locals { values: parameters.iter().zip(values).map(local).collect(), parent: self.locals };
+            let locals = Locals {
+                values: parameters.iter().zip(values).map(local).collect(),
+                function: None,
+                parent: self.locals,
+            };
             let body = Scope { locals: Some(&locals), in_lambda: true, ..*self }.bind(body)?;
             texts.borrow_mut()[place] =
                 self.text(|| format!("lambdafunction({}, {})", body.text, vec![VARIABLE; parameters.len()].join(", ")));
             Ok(body.value)
         };
         Ok(Lambda { parameter_count: parameters.len(), resolve: Box::new(resolve) })
+    }
+
+    /// Ids that rise in the order of a sorted input.
+    fn place_in_input(&self) -> Result<Bound> {
+        let number = cast(build::row_number(Vec::new(), self.resolver.sort_keys(self.input_order)?), ArrowType::Int64);
+        Ok(Bound::new(
+            Typed::new(number - lit(1_i64), DataType::Long, false),
+            "monotonically_increasing_id()".to_owned(),
+        ))
+    }
+
+    /// The query has added it to its input.
+    fn time_window(&self, call: &Call) -> Result<Bound> {
+        match self.columns.iter().find(|column| column.hidden && column.name == call.name) {
+            Some(column) => Ok(Bound::labelled(column.value(), &call.name)),
+            None => Err(Error::unsupported(format!("`{}` can only be in GROUP BY or the select list.", call.name))),
+        }
     }
 
     fn grouping(&self, call: &Call) -> Result<Bound> {
@@ -210,4 +268,15 @@ impl Scope<'_> {
 pub fn nested_aggregate() -> Error {
     let message = "An aggregate cannot be the argument of another. Compute the inner one in a subquery.";
     Error::analysis("NESTED_AGGREGATE_FUNCTION", message)
+}
+
+fn check_count(arguments: &[Syntax]) -> Result<()> {
+    match arguments {
+        [] => Err(Error::analysis("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", "`count` needs an argument, or `*`.")),
+        [Syntax::Star(star)] if let [table] = star.qualifier.as_slice() => {
+            let message = format!("`count({table}.*)` is not allowed. Write `count(*)`, or name the columns.");
+            Err(Error::analysis("INVALID_USAGE_OF_STAR_WITH_TABLE_IDENTIFIER_IN_COUNT", message))
+        }
+        _ => Ok(()),
+    }
 }

@@ -2,6 +2,7 @@
 
 use datafusion::logical_expr::Expr;
 use headrace_functions::errors::mismatch;
+use headrace_functions::text::collation::sort_key;
 use headrace_functions::types::{is_orderable, sql_name};
 use headrace_functions::{Ordering, Typed};
 use headrace_plan::expr::SortKey;
@@ -9,7 +10,7 @@ use headrace_plan::{DataType, Error, Expr as Syntax, Result};
 
 use super::{Pending, Scope};
 use crate::resolver::Resolver;
-use crate::rewrite::{any, has_aggregate, has_window};
+use crate::rewrite::{any, has_aggregate, has_window, is_random};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Clause {
@@ -73,7 +74,11 @@ impl Scope<'_> {
     }
 
     fn boolean(&self, value: Typed, clause: Clause) -> Result<Expr> {
-        if value.data_type == DataType::Boolean || self.resolver.is_duckdb() {
+        if clause == Clause::On && !self.resolver.is_duckdb() && is_random(&value.expr) {
+            let message = "A join's condition cannot have a random value. Compute it in a subquery first.";
+            return Err(Error::analysis("INVALID_NON_DETERMINISTIC_EXPRESSIONS", message));
+        }
+        if value.data_type == DataType::Boolean || clause == Clause::Having || self.resolver.is_duckdb() {
             return Ok(self.resolver.semantics.cast(value, &DataType::Boolean)?.expr);
         }
         let message = format!("The value of {} must be a BOOLEAN, not {}.", clause.name(), sql_name(&value.data_type));
@@ -92,6 +97,6 @@ impl Resolver<'_> {
             return Err(mismatch("INVALID_ORDERING_TYPE", message));
         }
         let nulls_first = key.nulls_first.unwrap_or(key.ascending && !self.is_duckdb());
-        Ok(Ordering { key: value, ascending: key.ascending, nulls_first })
+        Ok(Ordering { key: sort_key(value, self.semantics)?, ascending: key.ascending, nulls_first })
     }
 }

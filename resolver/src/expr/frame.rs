@@ -11,7 +11,6 @@ use headrace_plan::{DataType, Error, Result};
 
 use super::Scope;
 
-pub const WHOLE_PARTITION: &str = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING";
 pub const RUNNING_ROWS: &str = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW";
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
@@ -86,7 +85,7 @@ impl Scope<'_> {
         let Some(value) = value.filter(|value| !value.is_null()) else {
             let wanted = if range_key.is_some() { "a constant" } else { "a constant whole number" };
             let message = format!("A frame's offset must be {wanted}, not {}.", offset.text);
-            return Err(mismatch("SPECIFIED_WINDOW_FRAME_UNACCEPTED_TYPE", message));
+            return Err(Error::analysis("INVALID_SQL_SYNTAX.INVALID_WINDOW_FRAME_BOUND", message));
         };
         let is_negative = value < ScalarValue::new_zero(&value.data_type()).or_error()?;
         let mut distance = if is_negative { value.arithmetic_negate().or_error()? } else { value };
@@ -100,7 +99,8 @@ impl Scope<'_> {
     /// The offset, in the type that is added to the key that `make_measurable` gives.
     fn range_offset(&self, offset: &Typed, key: &DataType) -> Result<Option<ScalarValue>> {
         if key.is_numeric() && offset.data_type.is_numeric() {
-            return self.resolver.semantics.cast(offset.clone(), key)?.constant();
+            let semantics = self.resolver.semantics;
+            return semantics.spark(semantics.ansi).cast(offset.clone(), key)?.constant();
         }
         let Some(value) = offset.constant()?.filter(|value| !value.is_null()) else { return Ok(None) };
         let is_datetime = *key == DataType::Date || key.is_timestamp();

@@ -17,7 +17,7 @@ use std::cell::RefCell;
 
 use headrace_functions::conditional::case_when;
 use headrace_functions::names::{cast_name, literal_name};
-use headrace_functions::{Typed, field, literal, subscript, written_cast};
+use headrace_functions::{Ordering, Typed, field, literal, subscript, written_cast};
 use headrace_plan::expr::Position;
 use headrace_plan::{DataType, Error, Expr as Syntax, Result};
 
@@ -40,6 +40,8 @@ pub struct Scope<'a> {
     /// Where the generators of DuckDB's select list go, since they may be inside expressions.
     pub generators: Option<&'a RefCell<Vec<Generator>>>,
     expansion: Option<&'a star::Expansion>,
+    /// The order of the input's rows, if it is sorted.
+    input_order: &'a [Ordering],
     /// Whether to work out [`Bound::text`].
     naming: bool,
     in_lambda: bool,
@@ -54,13 +56,15 @@ pub struct Bound {
     pub text: String,
     /// Its own name: an alias, or the name of a column or a field.
     pub label: Option<String>,
+    /// What a select list calls it, if that is neither its label nor its text.
+    title: Option<String>,
     /// The input's column, if it is just that.
     pub column: Option<Column>,
 }
 
 impl Bound {
     fn new(value: Typed, text: String) -> Self {
-        Self { value, text, label: None, column: None }
+        Self { value, text, label: None, title: None, column: None }
     }
 
     pub fn labelled(value: Typed, label: &str) -> Self {
@@ -74,7 +78,7 @@ impl Bound {
 
     /// What a select list calls it.
     pub fn name(&self) -> &str {
-        self.label.as_ref().unwrap_or(&self.text)
+        self.label.as_ref().or(self.title.as_ref()).unwrap_or(&self.text)
     }
 }
 
@@ -87,6 +91,7 @@ impl<'a> Resolver<'a> {
             locals: None,
             generators: None,
             expansion: None,
+            input_order: &[],
             naming: false,
             in_lambda: false,
             polarity: None,
@@ -111,6 +116,21 @@ impl<'a> Scope<'a> {
     #[must_use]
     pub fn with_generators(self, generators: Option<&'a RefCell<Vec<Generator>>>) -> Self {
         Self { generators, ..self }
+    }
+
+    #[must_use]
+    pub fn with_input_order(self, input_order: &'a [Ordering]) -> Self {
+        Self { input_order, ..self }
+    }
+
+    /// For the arguments of an aggregate or a window, where Spark refuses a lateral alias with `subclass`.
+    fn without_lateral_aliases(self, subclass: &'static str) -> Self {
+        match self.aliases {
+            Aliases::Lateral(items) if !self.resolver.is_duckdb() => {
+                self.with_aliases(Aliases::Refused(items, subclass))
+            }
+            _ => self,
+        }
     }
 
     pub fn value(&self, syntax: &Syntax) -> Result<Typed> {
@@ -142,17 +162,15 @@ impl<'a> Scope<'a> {
                     format!("Only a generator such as explode takes several names: {}.", names.join(", ")),
                 )),
             },
-            Syntax::Cast { expr, to, is_try } => {
-                let Bound { value, text, .. } = inner.bind(expr)?;
-                Ok(Bound::new(
-                    written_cast(value, to, *is_try, semantics)?,
-                    self.text(|| cast_name(&text, to, *is_try)),
-                ))
-            }
+            Syntax::Cast { expr, to, is_try } => self.cast(inner.bind(expr)?, to, *is_try),
             Syntax::Case { operand, branches, otherwise } => {
                 inner.case(operand.as_deref(), branches, otherwise.as_deref())
             }
-            Syntax::Field { base, name } => Ok(Bound { label: None, ..self.field(inner.bind(base)?, name)? }),
+            Syntax::Field { base, name } => {
+                let base = inner.bind(base)?;
+                let label = base.label.is_some().then(|| name.clone());
+                Ok(Bound { label, ..self.field(base, name)? })
+            }
             Syntax::Subscript { base, index } => {
                 let (base, index) = (inner.bind(base)?, inner.bind(index)?);
                 let text = self.text(|| match index.value.constant_string() {
@@ -188,6 +206,15 @@ impl<'a> Scope<'a> {
 
     fn text(&self, make: impl FnOnce() -> String) -> String {
         if self.naming { make() } else { String::new() }
+    }
+
+    /// A column that is only cast keeps its name.
+    fn cast(&self, Bound { value, text, column, .. }: Bound, to: &DataType, is_try: bool) -> Result<Bound> {
+        let value = written_cast(value, to, is_try, self.resolver.semantics)?;
+        Ok(Bound {
+            title: column.map(|column| column.name),
+            ..Bound::new(value, self.text(|| cast_name(&text, to, is_try)))
+        })
     }
 
     fn field(&self, base: Bound, name: &str) -> Result<Bound> {

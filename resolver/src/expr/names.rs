@@ -13,7 +13,7 @@ use headrace_plan::{Error, Expr as Syntax, Result};
 
 use super::{Bound, Scope};
 use crate::node::{Column, Id, quoted};
-use crate::relation::Item;
+use crate::relation::{Item, ItemKind};
 
 /// The items of the select list that a clause can name.
 #[derive(Clone, Copy)]
@@ -21,6 +21,10 @@ pub enum Aliases<'a> {
     None,
     /// Those with an alias, if no column has the name.
     AfterColumns(&'a [Item]),
+    /// As `AfterColumns`, for the list's own later items.
+    Lateral(&'a [Item]),
+    /// As `Lateral`, but a use is an error of this subclass.
+    Refused(&'a [Item], &'static str),
     /// Any of them, before any column.
     BeforeColumns(&'a [Item]),
     /// As `AfterColumns`, for DuckDB's `WHERE`, which is bound before the list is.
@@ -30,6 +34,8 @@ pub enum Aliases<'a> {
 /// The parameters of a lambda or of a SQL function.
 pub struct Locals<'a> {
     pub values: Vec<(&'a str, Bound)>,
+    /// A SQL function's name, which may qualify its parameters.
+    pub function: Option<&'a str>,
     pub parent: Option<&'a Locals<'a>>,
 }
 
@@ -58,7 +64,8 @@ impl<'a> Outer<'a> {
 
     /// The subquery's stand-in for a value of the outer query.
     pub fn capture(&self, value: Typed, name: &str) -> Typed {
-        if value.as_literal().is_some() {
+        // What comes from further out is a parameter already.
+        if matches!(value.expr, Expr::Literal(..) | Expr::OuterReferenceColumn(..)) {
             return value;
         }
         let mut parameters = self.parameters.borrow_mut();
@@ -75,7 +82,7 @@ impl<'a> Outer<'a> {
 
     pub fn capture_bound(&self, bound: Bound) -> Bound {
         let value = self.capture(bound.value.clone(), bound.name());
-        Bound { value, text: format!("outer({})", bound.text), label: bound.label, column: None }
+        Bound { value, text: format!("outer({})", bound.text), column: None, ..bound }
     }
 }
 
@@ -97,12 +104,18 @@ impl Scope<'_> {
 
     fn root(&self, parts: &[String]) -> Result<Option<Root>> {
         let Some(first) = parts.first() else { return Ok(None) };
-        let mut locals = std::iter::successors(self.locals, |locals| locals.parent).flat_map(|locals| &locals.values);
-        if let Some((_, local)) = locals.find(|(name, _)| self.resolver.same_name(name, first)) {
-            return Ok(Some((local.clone(), 1)));
+        for locals in std::iter::successors(self.locals, |locals| locals.parent) {
+            let is_qualified =
+                parts.len() > 1 && locals.function.is_some_and(|name| self.resolver.same_name(name, first));
+            let used = 1 + usize::from(is_qualified);
+            if let Some((_, local)) =
+                locals.values.iter().find(|(name, _)| self.resolver.same_name(name, &parts[used - 1]))
+            {
+                return Ok(Some((local.clone(), used)));
+            }
         }
         if let Aliases::BeforeColumns(items) = self.aliases
-            && let Some(item) = self.item(items.iter(), first, "AMBIGUOUS_REFERENCE")?
+            && let Some(item) = self.item(items.iter(), first, "UNRESOLVED_COLUMN.WITH_SUGGESTION")?
             && (parts.len() == 1
                 || (item.value.data_type.is_nested() && self.column(parts)?.is_none_or(|(_, used)| used == 1)))
         {
@@ -154,9 +167,21 @@ impl Scope<'_> {
     fn alias(&self, name: &str) -> Result<Option<Bound>> {
         match self.aliases {
             Aliases::None | Aliases::BeforeColumns(_) => Ok(None),
-            Aliases::AfterColumns(items) => {
-                let alias =
-                    self.item(items.iter().filter(|item| item.has_alias), name, "AMBIGUOUS_LATERAL_COLUMN_ALIAS")?;
+            Aliases::Refused(items, subclass) => match self.with_aliases(Aliases::Lateral(items)).alias(name)? {
+                Some(_) => Err(Error::analysis(
+                    &format!("UNSUPPORTED_FEATURE.{subclass}"),
+                    format!(
+                        "An aggregate or a window cannot use `{name}`, an alias of the same select list. Repeat its expression."
+                    ),
+                )),
+                None => Ok(None),
+            },
+            Aliases::AfterColumns(items) | Aliases::Lateral(items) => {
+                let alias = self.item(
+                    items.iter().filter(|item| item.kind == ItemKind::Aliased),
+                    name,
+                    "AMBIGUOUS_LATERAL_COLUMN_ALIAS",
+                )?;
                 Ok(alias.map(|alias| Bound { text: format!("lateralAliasReference({name})"), ..alias }))
             }
             Aliases::Unbound(items) => {
@@ -186,7 +211,7 @@ impl Scope<'_> {
             let name = parts.get(prefix.len())?;
             let has_prefix = prefix.iter().zip(parts).all(|(wanted, part)| wanted.eq_ignore_ascii_case(part));
             let variable = self.resolver.shared.session.variables.get(&name.to_lowercase()).filter(|_| has_prefix)?;
-            let text = format!("variablereference(system.session.{name})");
+            let text = format!("variablereference(system.session.{name}={})", variable.value);
             Some((Bound { text, ..Bound::labelled(variable.typed(), name) }, prefix.len() + 1))
         })
     }

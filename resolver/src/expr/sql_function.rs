@@ -20,16 +20,16 @@ impl Scope<'_> {
             return Err(Error::analysis("CYCLIC_FUNCTION_REFERENCE", format!("The function `{name}` calls itself.")));
         }
         let inside = Resolver { ctes: None, outer: None, expanding: &expanding, ..self.resolver }.scope(&[]);
-        let mut locals = Locals { values: Vec::new(), parent: None };
+        let mut locals = Locals { values: Vec::new(), function: Some(name), parent: None };
         for (FunctionParameter { name, data_type, default }, given) in
             function.parameters.iter().zip(self.arguments(call, function)?)
         {
             let Bound { mut value, text, .. } = match (given, default) {
                 (Some(given), _) => Self { polarity: None, ..*self }.bind(given)?,
-                (None, Some(default)) => inside.named(default)?,
+                (None, Some(default)) => Bound::new(inside.value(default)?, String::new()),
                 (None, None) => {
                     let message = format!("`{}` needs a value for its parameter `{name}`.", call.name);
-                    return Err(Error::analysis("REQUIRED_PARAMETER_NOT_FOUND", message));
+                    return Err(Error::analysis("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message));
                 }
             };
             if let Some(data_type) = data_type {
@@ -41,7 +41,8 @@ impl Scope<'_> {
         if let Some(returns) = &function.returns {
             value = semantics.cast(value, returns)?;
         }
-        let texts: Vec<&str> = locals.values.iter().map(|(_, bound)| bound.text.as_str()).collect();
+        let texts: Vec<&str> =
+            locals.values.iter().map(|(_, bound)| bound.text.as_str()).filter(|text| !text.is_empty()).collect();
         Ok(Bound::new(value, format!("{name}({})", texts.join(", "))))
     }
 

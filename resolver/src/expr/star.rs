@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 
-use headrace_functions::conditional::case_when;
 use headrace_functions::types::sql_name;
 use headrace_functions::{Typed, field_at};
 use headrace_plan::expr::{Call, Star};
@@ -101,7 +100,15 @@ impl Scope<'_> {
         let is_wanted =
             |column: &&Column| if qualifier.is_empty() { !column.hidden } else { self.qualifies(qualifier, column) };
         let shown = |column: &Column| Bound::of_column(Column { hidden: false, ..column.clone() });
-        let columns: Vec<Bound> = self.columns.iter().filter(is_wanted).map(shown).collect();
+        let is_repeat = |column: &Column| {
+            column.hidden
+                && self
+                    .columns
+                    .iter()
+                    .any(|other| !other.hidden && other.id == column.id && other.qualifier == column.qualifier)
+        };
+        let columns: Vec<Bound> =
+            self.columns.iter().filter(is_wanted).filter(|column| !is_repeat(column)).map(shown).collect();
         if qualifier.is_empty() || !columns.is_empty() {
             return Ok(columns);
         }
@@ -183,8 +190,6 @@ impl Scope<'_> {
         let semantics = self.resolver.semantics.spark(true);
         let fields = self.without(self.fields(&column.value, &[column.name().to_owned()])?, excluded)?;
         let arguments = fields.into_iter().flat_map(|field| [Typed::string(field.name()), field.value]).collect();
-        let rest = semantics.call("named_struct", arguments)?;
-        let is_present = semantics.call("isnotnull", vec![column.value.clone()])?;
-        Ok(Bound::labelled(case_when(vec![(is_present, rest)], None, &semantics)?, column.name()))
+        Ok(Bound::labelled(semantics.call("named_struct", arguments)?, column.name()))
     }
 }

@@ -1,5 +1,6 @@
 //! Subqueries in expressions. Each comes down to values of one row, and tests for a matching row.
 
+use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::expr_fn::{bool_or, count, first_value};
 use datafusion::logical_expr::{Expr, lit};
 use headrace_functions::conditional::{case_when, raise};
@@ -81,7 +82,9 @@ impl<'a> Scope<'a> {
         };
         let equalities = pairs.iter().map(|pair| Ok(equal(pair)?.expr)).collect::<Result<Vec<_>>>()?;
         let matches = self.any_row(node.plan.clone(), equalities.clone(), &outer);
-        let polarity = self.polarity.or((!self.resolver.is_duckdb()).then_some(true));
+        let is_literal_null =
+            matches!(pairs.as_slice(), [(value, _)] if value.as_literal().is_some_and(ScalarValue::is_null));
+        let polarity = self.polarity.or((!self.resolver.is_duckdb()).then_some(true)).filter(|_| !is_literal_null);
         if polarity == Some(true) || pairs.iter().all(|(value, listed)| !value.nullable && !listed.nullable) {
             return Ok(Bound::new(matches, text));
         }

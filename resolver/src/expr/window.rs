@@ -6,7 +6,7 @@ use headrace_functions::{Kind, Over, lookup, normalize_key};
 use headrace_plan::expr::{Call, WindowSpec};
 use headrace_plan::{Error, Expr as Syntax, Result};
 
-use super::frame::{RUNNING_ROWS, WHOLE_PARTITION};
+use super::frame::RUNNING_ROWS;
 use super::{Bound, Scope};
 
 impl Scope<'_> {
@@ -17,7 +17,7 @@ impl Scope<'_> {
     ) -> Result<Bound> {
         let (name, semantics, is_duckdb) = (&call.name, self.resolver.semantics, self.resolver.is_duckdb());
         let function = lookup(name, semantics.dialect)?;
-        let scope = Self { generators: None, ..*self };
+        let scope = Self { generators: None, ..*self }.without_lateral_aliases("LATERAL_COLUMN_ALIAS_IN_WINDOW");
         let mut clauses = Vec::new();
 
         let (mut partitions, mut texts) = (Vec::new(), Vec::new());
@@ -38,7 +38,7 @@ impl Scope<'_> {
         let (mut order, mut texts) = (Vec::new(), Vec::new());
         for key in order_by {
             let Bound { value, text, .. } = scope.bind(&key.expr)?;
-            let ordering = self.resolver.ordering(normalize_key(value, semantics)?, key)?;
+            let ordering = self.resolver.ordering(value, key)?;
             let direction = if ordering.ascending { "ASC" } else { "DESC" };
             texts.push(format!("{text} {direction} NULLS {}", if ordering.nulls_first { "FIRST" } else { "LAST" }));
             order.push(ordering);
@@ -50,8 +50,9 @@ impl Scope<'_> {
             return Err(Error::analysis("WINDOW_FUNCTION_FRAME_NOT_ORDERED", message));
         }
         let (mut resolved, mut frame_text) = scope.frame(frame.as_ref(), &mut order)?;
-        if call.distinct && !is_duckdb && frame_text != WHOLE_PARTITION {
-            let message = format!("`{name}(DISTINCT ...)` cannot have a window that is ordered or framed.");
+        if call.distinct && !is_duckdb {
+            let message =
+                format!("`{name}(DISTINCT ...)` cannot have a window. Use `collect_set` over the window instead.");
             return Err(Error::analysis("DISTINCT_WINDOW_FUNCTION_UNSUPPORTED", message));
         }
         if let Some(own) = scope.own_frame(call)? {
@@ -62,7 +63,10 @@ impl Scope<'_> {
         }
         clauses.push(frame_text);
 
-        let order_by = order.into_iter().map(|by| by.key.expr.sort(by.ascending, by.nulls_first)).collect();
+        // Rows that the window itself does not order keep the order of a sorted input.
+        let counts_rows = matches!(name.as_str(), "row_number" | "ntile" | "lag" | "lead");
+        let keeps_order = counts_rows && !self.input_order.is_empty() && order.iter().all(|by| by.key.is_foldable());
+        let order_by = self.resolver.sort_keys(if keeps_order { self.input_order } else { &order })?;
         let bound = scope.build(function, call, Some(Over { partition_by: partitions, order_by, frame: resolved }))?;
         Ok(Bound::new(bound.value, self.text(|| format!("{} OVER ({})", bound.text, clauses.join(" ")))))
     }
@@ -70,7 +74,9 @@ impl Scope<'_> {
     /// The frame that Spark shows for a function that takes none.
     fn own_frame(&self, call: &Call) -> Result<Option<String>> {
         Ok(match call.name.as_str() {
-            "row_number" | "rank" | "dense_rank" | "percent_rank" | "ntile" => Some(RUNNING_ROWS.to_owned()),
+            "row_number" | "rank" | "dense_rank" | "percent_rank" | "ntile" | "counter_diff" => {
+                Some(RUNNING_ROWS.to_owned())
+            }
             "cume_dist" => Some(RUNNING_ROWS.replacen("ROWS", "RANGE", 1)),
             "lead" | "lag" => {
                 let offset = self.value(call.args.get(1).unwrap_or(&Syntax::int(1)))?.constant_integer().unwrap_or(1);

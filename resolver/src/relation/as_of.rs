@@ -45,7 +45,7 @@ impl Resolver<'_> {
         }
         let [(of_left, op, of_right)] = <[_; 1]>::try_from(inequalities).map_err(|_| refusal())?;
         let order = of_right.clone().sort(matches!(op, Operator::Gt | Operator::GtEq), false);
-        let mut next = lead(of_right, None, None)
+        let mut next = lead(of_right, Some(1), None)
             .partition_by(keys)
             .order_by(vec![order])
             .window_frame(WindowFrame::new(Some(true)))

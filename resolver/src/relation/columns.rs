@@ -16,7 +16,14 @@ impl Resolver<'_> {
             Relation::TableFunction(_) => "NUM_TABLE_VALUE_ALIASES_MISMATCH",
             _ => "ASSIGNMENT_ARITY_MISMATCH",
         };
-        Ok(self.renamed(self.relation(input)?, name, columns, class)?.qualified(from_ref(name)))
+        let mut node = self.renamed(self.relation(input)?, name, columns, class)?.qualified(from_ref(name));
+        // DuckDB gives a table function's only column the alias too, and still knows its own name.
+        if let (Relation::TableFunction(_), [only], [], true) =
+            (input, node.columns.as_slice(), columns, self.is_duckdb())
+        {
+            node.columns = vec![Column { name: name.clone(), ..only.clone() }, Column { hidden: true, ..only.clone() }];
+        }
+        Ok(node)
     }
 
     /// The visible columns of `table`, under `names` if there are any. `class` is the error for a wrong number.
@@ -54,10 +61,12 @@ impl Resolver<'_> {
             return Err(Error::analysis("COLUMN_ALREADY_EXISTS", format!("The column `{name}` is given two values.")));
         }
         let aliased: Vec<Syntax> = columns.iter().map(|(name, value)| value.clone().alias(name)).collect();
-        let SelectList { items: new, generators } = self.select_list(self.scope(&input.columns), &aliased)?;
+        let shown = input.columns.len();
+        let mut input = self.with_time_window(input, &[], &aliased)?;
+        let SelectList { items: new, generators } = self.ordered_select_list(&mut input, &aliased)?;
         let by_name: HashMap<String, &Item> = new.iter().map(|item| (self.name_key(&item.column.name), item)).collect();
         let mut items = Vec::with_capacity(input.columns.len() + new.len());
-        for column in &input.columns {
+        for column in &input.columns[..shown] {
             items.push(match by_name.get(&self.name_key(&column.name)).filter(|_| !column.hidden) {
                 Some(replacement) => (*replacement).clone(),
                 None => Item::passing(column.clone()),

@@ -2,21 +2,25 @@
 
 use std::cell::Cell;
 
+use arrow::array::RecordBatch;
 use headrace_plan::relation::Cte;
 use headrace_plan::{Error, Relation, Result};
 
-use crate::node::Node;
+use crate::build;
+use crate::node::{Column, Node};
 use crate::resolver::Resolver;
+use crate::subquery::parameters_in;
 
 /// A relation that may be read many times.
 pub struct Reusable {
     node: Node,
     reads: Cell<usize>,
+    is_random: bool,
 }
 
 impl Reusable {
-    pub fn new(node: Node) -> Self {
-        Self { node, reads: Cell::new(0) }
+    pub fn new(node: Node, is_random: bool) -> Self {
+        Self { node, reads: Cell::new(0), is_random }
     }
 
     pub fn reads(&self) -> usize {
@@ -25,6 +29,9 @@ impl Reusable {
 
     /// The first reader gets the columns themselves, and later ones get copies.
     pub fn take(&self, resolver: &Resolver) -> Result<Node> {
+        if self.is_random {
+            resolver.note_random_value();
+        }
         match self.reads.replace(self.reads.get() + 1) {
             0 => Ok(self.node.clone()),
             _ => resolver.renewed(self.node.clone()),
@@ -49,13 +56,34 @@ impl<'a> Resolver<'a> {
 
     fn define(&self, ctes: &[Cte], recursive: bool, body: &Relation) -> Result<Node> {
         let Some((cte, later)) = ctes.split_first() else { return self.relation(body) };
-        let node = match recursive {
-            true => self.recursive(cte, later.is_empty().then_some(body))?,
-            false => self.as_cte(self.relation(&cte.query)?, cte)?,
+        let (node, is_random) = self.noting_randomness(|| match recursive {
+            true => self.recursive(cte, later.is_empty().then_some(body)),
+            false => self.as_cte(self.relation(&cte.query)?, cte),
+        })?;
+        let rest = |relation: &Reusable| {
+            let ctes = Ctes { name: &cte.name, relation, earlier: self.ctes };
+            Resolver { ctes: Some(&ctes), ..*self }.define(later, recursive, body)
         };
-        let relation = Reusable::new(node);
-        let ctes = Ctes { name: &cte.name, relation: &relation, earlier: self.ctes };
-        Resolver { ctes: Some(&ctes), ..*self }.define(later, recursive, body)
+        let relation = Reusable::new(node, is_random);
+        let result = rest(&relation)?;
+        if is_random && relation.reads() > 1 && parameters_in(&relation.node.plan).is_empty() {
+            return rest(&Reusable::new(self.computed_once(relation.node, &cte.name)?, false));
+        }
+        Ok(result)
+    }
+
+    /// Each reader runs a CTE's plan again, so one with random values is run now, and the plan carries its rows.
+    fn computed_once(&self, node: Node, name: &str) -> Result<Node> {
+        const MOST_ROWS: usize = 1_000_000;
+        let node = self.exact(node)?;
+        let batches = self.shared.host.collect(&build::limit(node.plan, 0, Some(MOST_ROWS + 1)))?;
+        if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > MOST_ROWS {
+            return Err(Error::unsupported(format!(
+                "`{name}` has random values and is read more than once, which Headrace can do for up to {MOST_ROWS} \
+                 rows. Write it to a table first."
+            )));
+        }
+        self.rows_of(&node.columns.iter().map(Column::field).collect::<Vec<_>>(), &batches)
     }
 
     pub(super) fn as_cte(&self, node: Node, cte: &Cte) -> Result<Node> {

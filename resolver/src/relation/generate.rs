@@ -21,12 +21,16 @@ pub struct Generator {
 }
 
 impl Generator {
-    /// The generated columns, as values over `id`.
-    pub fn columns(&self, scope: &Scope) -> Result<Vec<Bound>> {
+    /// One generated row, as a struct.
+    pub fn row(&self) -> Result<Typed> {
         let DataType::Array(row) = &self.rows.data_type else {
             return Err(Error::internal("A generator did not give an array."));
         };
-        scope.fields(&Typed::new(column(&self.id), (**row).clone(), true), &[])
+        Ok(Typed::new(column(&self.id), (**row).clone(), true))
+    }
+
+    pub fn columns(&self, scope: &Scope) -> Result<Vec<Bound>> {
+        scope.fields(&self.row()?, &[])
     }
 }
 

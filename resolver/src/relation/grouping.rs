@@ -15,7 +15,7 @@ use headrace_plan::relation::GroupBy;
 use headrace_plan::{DataType, Error, Expr as Syntax, Literal, Result};
 
 use super::order::item_at;
-use super::select_list::{SelectList, definitions};
+use super::select_list::{ItemKind, SelectList, definitions};
 use crate::build::{self, Plan, Values, column, is_column};
 use crate::expr::{Aliases, Clause, Pending, Scope, nested_aggregate};
 use crate::node::{Column, Id, Node};
@@ -211,24 +211,31 @@ impl Grouping {
         for item in &mut list.items {
             item.expr = match self.keys.iter().find(|key| key.item.as_ref() == Some(&item.column.id)) {
                 Some(key) => key.result.clone(),
+                None if item.kind == ItemKind::Unlisted => {
+                    self.rewrite_clause(std::mem::take(&mut item.expr), &context)?
+                }
                 None => self.rewrite(std::mem::take(&mut item.expr), &context)?,
             };
         }
         for generator in &mut list.generators {
             generator.rows.expr = self.rewrite(std::mem::take(&mut generator.rows.expr), &context)?;
         }
-        let having = having.map(|condition| self.rewrite(condition, &context));
-        let having = having.transpose().map_err(|error| match error.class.as_deref() {
-            Some("MISSING_AGGREGATION" | "MISSING_GROUP_BY") if !resolver.is_duckdb() => {
-                error.with_class("UNRESOLVED_COLUMN.WITH_SUGGESTION")
-            }
-            _ => error,
-        })?;
+        let having = having.map(|condition| self.rewrite_clause(condition, &context)).transpose()?;
         let plan = self.plan(resolver, input.plan.clone())?;
         match having {
             Some(condition) => resolver.filter(plan, condition),
             None => Ok(plan),
         }
+    }
+
+    /// To Spark, the clauses after the list cannot even see a column that is not grouped.
+    fn rewrite_clause(&mut self, expr: Expr, context: &Context) -> Result<Expr> {
+        self.rewrite(expr, context).map_err(|error| match error.class.as_deref() {
+            Some("MISSING_AGGREGATION" | "MISSING_GROUP_BY") if !context.resolver.is_duckdb() => {
+                error.with_class("UNRESOLVED_COLUMN.WITH_SUGGESTION")
+            }
+            _ => error,
+        })
     }
 
     /// `expr`, over the columns of the groups.
@@ -347,11 +354,11 @@ impl Grouping {
         key_ids.push(sets.number.clone());
         let groups = build::aggregate(repeated.clone(), &key_ids, aggregates.clone())?;
         let totals: Vec<usize> = (0..sets.members.len()).filter(|set| sets.members[*set].is_empty()).collect();
-        if totals.is_empty() || !resolver.is_duckdb() {
+        if totals.is_empty() || !(resolver.is_duckdb() || sets.members.len() == 1) {
             return Ok(groups);
         }
 
-        // A set without keys has its row even if there is no input.
+        // A set without keys has its row even if there is no input; for Spark, only if it is the only set.
         let total = resolver.new_id("total");
         let is_missing = column(&sets.number).is_null();
         let mut fallbacks = HashMap::from([(sets.number.clone(), column(&total))]);

@@ -27,6 +27,9 @@ impl Resolver<'_> {
         } else {
             (self.relation(right)?, Vec::new())
         };
+        if *lateral && !self.is_duckdb() && !matches!(kind, JoinKind::Inner | JoinKind::Cross | JoinKind::Left) {
+            return Err(lateral_kind());
+        }
         let (criteria, is_as_of) = match criteria {
             JoinCriteria::AsOf(inner) => (&**inner, true),
             plain => (plain, false),
@@ -99,10 +102,7 @@ impl Resolver<'_> {
         let mut right = right;
         if is_lateral {
             if matches!(kind, JoinType::Right | JoinType::Full) {
-                return Err(Error::analysis(
-                    "INVALID_LATERAL_JOIN_TYPE",
-                    "A lateral join cannot be a RIGHT or a FULL join.",
-                ));
+                return Err(lateral_kind());
             }
             (right, conditions) = correlation.join_input(&right, &conditions)?;
         }
@@ -181,4 +181,8 @@ impl Resolver<'_> {
         }
         Ok(Node::new(build::extend(plan, values)?, columns))
     }
+}
+
+fn lateral_kind() -> Error {
+    Error::analysis("INVALID_LATERAL_JOIN_TYPE", "A lateral join must be an INNER, CROSS or LEFT join.")
 }

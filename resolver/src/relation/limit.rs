@@ -44,6 +44,9 @@ impl Resolver<'_> {
         if !(0.0..=1.0).contains(&fraction) {
             return Err(Error::invalid(format!("A sample must be from 0 to 100 percent, not {}.", fraction * 100.0)));
         }
+        if seed.is_none() {
+            self.note_random_value();
+        }
         let draw = self.semantics.spark(true).call("rand", seed.map(Typed::long).into_iter().collect())?;
         Ok(Node { plan: build::filter(input.plan, [draw.expr.lt(lit(fraction))])?, ..input })
     }

@@ -5,6 +5,7 @@ mod columns;
 mod cte;
 mod generate;
 mod grouping;
+mod input_order;
 mod join;
 mod limit;
 mod order;
@@ -15,6 +16,7 @@ mod select;
 mod select_list;
 mod set_operation;
 mod table_function;
+mod time_window;
 mod unpivot;
 mod values;
 
@@ -22,7 +24,9 @@ use headrace_plan::{Dialect, Relation, Result};
 
 pub use cte::{Ctes, Reusable};
 pub use generate::Generator;
-pub use select_list::Item;
+pub use input_order::follows_order;
+pub use select_list::{Item, ItemKind};
+pub use time_window::is_time_window;
 
 use crate::build;
 use crate::expr::Clause;
@@ -70,8 +74,7 @@ impl Resolver<'_> {
         let semantics = self.semantics.in_stage(label, dialect);
         let inside = Resolver { semantics: &semantics, ..*self };
         match inside.relation(body) {
-            Ok(node) if dialect == Dialect::DuckDb => Ok(node.in_spark_types()),
-            Ok(node) => Ok(node),
+            Ok(node) => inside.exported(node),
             // The stages before this one are inside it, and only the innermost is at fault.
             Err(error) if self.shared.error_has_stage.replace(true) => Err(error),
             Err(error) => Err(error.at(label)),

@@ -11,16 +11,18 @@ use headrace_plan::{Error, Expr as Syntax, Literal, Relation, Result};
 
 use super::select_list::{Item, SelectList};
 use crate::build;
-use crate::expr::{Aliases, Scope};
+use crate::expr::{Aliases, Clause, Scope};
 use crate::node::Node;
 use crate::resolver::Resolver;
+use crate::rewrite::has_window;
 
 /// What follows a `SELECT`, and can still see its input.
 #[derive(Default)]
 pub struct Arrangement<'a> {
     /// No keys is `ORDER BY ALL`.
     keys: Option<&'a [SortKey]>,
-    distribution: Vec<&'a Syntax>,
+    /// Expressions that have no effect, but must make sense.
+    checked: Vec<&'a Syntax>,
 }
 
 impl Resolver<'_> {
@@ -32,20 +34,27 @@ impl Resolver<'_> {
                     arrangement.keys = Some(keys);
                     input
                 }
+                // Sorting again undoes it.
+                Relation::Sort { input, keys, global: _ }
+                    if matches!(**input, Relation::Select(_)) && !keys.is_empty() =>
+                {
+                    arrangement.checked.extend(keys.iter().map(|key| &key.expr));
+                    input
+                }
                 Relation::Repartition { input, by, partitions: _ } => {
-                    arrangement.distribution.extend(by);
+                    arrangement.checked.extend(by);
                     input
                 }
                 Relation::Hint { input, name, args } => {
                     if matches!(name.as_str(), "repartition" | "repartition_by_range" | "rebalance") {
-                        arrangement.distribution.extend(args);
+                        arrangement.checked.extend(args);
                     }
                     input
                 }
                 Relation::Select(select) => return self.select(select, &arrangement),
                 other => {
                     let input = self.relation(other)?;
-                    if arrangement.keys.is_none() && arrangement.distribution.is_empty() {
+                    if arrangement.keys.is_none() && arrangement.checked.is_empty() {
                         return Ok(input);
                     }
                     let list = SelectList {
@@ -59,25 +68,35 @@ impl Resolver<'_> {
     }
 
     pub(super) fn order(&self, scope: Scope, arrangement: &Arrangement, items: &[Item]) -> Result<Vec<Ordering>> {
-        for key in &arrangement.distribution {
+        for key in &arrangement.checked {
             scope.with_aliases(Aliases::BeforeColumns(items)).value(key)?;
         }
-        let all = SortKey { expr: Syntax::star(), ascending: true, nulls_first: None };
-        let by_all = |key: &SortKey| items.iter().map(|item| self.ordering(item.column.value(), key)).collect();
-        match arrangement.keys {
-            None => Ok(Vec::new()),
-            Some(keys @ ([] | [SortKey { expr: Syntax::Star(_), .. }])) => {
-                let key = keys.first().unwrap_or(&all);
-                match items.iter().find(|item| !self.is_duckdb() && self.same_name(&item.column.name, "all")) {
-                    Some(named_all) => Ok(vec![self.ordering(named_all.column.value(), key)?]),
-                    None => by_all(key),
-                }
+        let Some(keys) = arrangement.keys else { return Ok(Vec::new()) };
+        let ascending = SortKey { expr: Syntax::star(), ascending: true, nulls_first: None };
+        let is_all = |key: &SortKey| match &key.expr {
+            Syntax::Star(_) => true,
+            Syntax::Column { parts, .. } => {
+                matches!(parts.as_slice(), [word] if word.eq_ignore_ascii_case("all"))
+                    && !items.iter().any(|item| self.same_name(&item.column.name, &parts[0]))
             }
-            Some(keys) => {
-                let order = keys.iter().map(|key| self.ordering(self.sort_value(scope, &key.expr, items)?, key));
-                order.filter(|by| !by.as_ref().is_ok_and(|by| by.key.is_foldable())).collect()
-            }
+            _ => false,
+        };
+        if keys.len() <= 1 && keys.iter().all(is_all) {
+            return items
+                .iter()
+                .map(|item| self.ordering(item.column.value(), keys.first().unwrap_or(&ascending)))
+                .collect();
         }
+        let mut order = Vec::new();
+        for key in keys {
+            let value = self.sort_value(scope, &key.expr, items)?;
+            if !self.is_duckdb() && has_window(&value.expr) {
+                Clause::Other("ORDER BY").check(&value.expr)?;
+            }
+            let by = self.ordering(value, key)?;
+            order.extend((!by.key.is_foldable()).then_some(by));
+        }
+        Ok(order)
     }
 
     /// A position or a name in the select list, or an expression.
@@ -91,10 +110,19 @@ impl Resolver<'_> {
         scope.with_aliases(aliases).value(key)
     }
 
-    pub(super) fn sort_keys(&self, order: &[Ordering]) -> Result<Vec<SortExpr>> {
-        let key =
-            |by: &Ordering| Ok(normalize_key(by.key.clone(), self.semantics)?.expr.sort(by.ascending, by.nulls_first));
-        order.iter().map(key).collect()
+    pub fn sort_keys(&self, order: &[Ordering]) -> Result<Vec<SortExpr>> {
+        let mut keys = Vec::with_capacity(order.len());
+        for Ordering { key, ascending, nulls_first } in order {
+            // Arrow puts the NULLs inside a value where it puts NULL values. For Spark they are
+            // always the least, and for DuckDB the greatest.
+            let inner_nulls_first =
+                if key.data_type.is_nested() { *ascending != self.is_duckdb() } else { *nulls_first };
+            if inner_nulls_first != *nulls_first {
+                keys.push(key.expr.clone().is_null().sort(!nulls_first, false));
+            }
+            keys.push(normalize_key(key.clone(), self.semantics)?.expr.sort(*ascending, inner_nulls_first));
+        }
+        Ok(keys)
     }
 
     pub(super) fn sorted(&self, node: Node, order: &[Ordering]) -> Result<Node> {

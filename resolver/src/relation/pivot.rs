@@ -46,7 +46,11 @@ impl Resolver<'_> {
         // Spark first aggregates for each value of the keys if it can, so that a cell without rows is NULL.
         let is_simple =
             |measure: &Bound| measure.value.data_type.is_numeric() || measure.value.data_type == DataType::Boolean;
-        if !self.is_duckdb() && measures.iter().all(is_simple) {
+        if !self.is_duckdb() && !measures.iter().all(is_simple) {
+            for (measure, syntax) in measures.iter_mut().zip(aggregates) {
+                measure.value = scope.value(&skipping_nulls(syntax.clone()))?;
+            }
+        } else if !self.is_duckdb() {
             let mut grouped: Vec<Typed> = group_values(&groups).chain(keys.iter().cloned()).collect();
             let by = grouped.clone();
             grouped.extend(measures.iter().map(|measure| measure.value.clone()));
@@ -158,6 +162,19 @@ impl Resolver<'_> {
         let texts = values.iter().map(text).collect::<Result<Vec<_>>>()?;
         Ok(if self.is_duckdb() || texts.len() == 1 { texts.join("_") } else { format!("{{{}}}", texts.join(", ")) })
     }
+}
+
+/// Where Spark aggregates only once, it makes the other cells' values NULL, and has `first` and `last` skip NULLs.
+fn skipping_nulls(mut measure: Syntax) -> Syntax {
+    match &mut measure {
+        Syntax::Alias { expr, .. } => **expr = skipping_nulls((**expr).clone()),
+        Syntax::Call(call) if matches!(call.name.as_str(), "first" | "first_value" | "last" | "last_value") => {
+            call.args.truncate(1);
+            call.ignore_nulls = Some(true);
+        }
+        _ => {}
+    }
+    measure
 }
 
 fn group_values(groups: &[Item]) -> impl Iterator<Item = Typed> {

@@ -17,6 +17,13 @@ use crate::resolver::Resolver;
 impl Resolver<'_> {
     pub(super) fn read(&self, source: &Source) -> Result<Node> {
         let Source::Table { name: TableName(parts), options } = source else { return self.stored(source) };
+        if let [session, name] = parts.as_slice()
+            && session.eq_ignore_ascii_case("session")
+            && let Some(view) = self.shared.session.temp_views.get(&name.to_lowercase())
+            && options.iter().next().is_none()
+        {
+            return Ok(self.temp_view(&name.to_lowercase(), view)?.qualified(parts));
+        }
         let [name] = parts.as_slice() else { return self.stored(source) };
         if let Some(database) = self.database
             && self.cte(name).is_none()
@@ -74,11 +81,18 @@ impl Resolver<'_> {
         Ok(table)
     }
 
-    pub fn temp_view(&self, name: &str, TempView { view, semantics }: &TempView) -> Result<Node> {
-        Resolver { database: None, ..*self }.view(name, view, semantics)
+    fn temp_view(&self, name: &str, TempView { view, semantics, columns }: &TempView) -> Result<Node> {
+        let node = Resolver { database: None, ..*self }.view(name, view, semantics)?;
+        let find = |wanted: &String| {
+            node.columns.iter().find(|column| self.same_name(&column.name, wanted)).cloned().ok_or_else(|| {
+                let message = format!("The view `{name}` no longer has its column `{wanted}`. Create it again.");
+                Error::analysis("INCOMPATIBLE_VIEW_SCHEMA_CHANGE", message)
+            })
+        };
+        Ok(Node { columns: columns.iter().map(find).collect::<Result<_>>()?, ..node })
     }
 
-    fn view(&self, name: &str, View { query, columns, dialect }: &View, made_under: &Semantics) -> Result<Node> {
+    pub fn view(&self, name: &str, View { query, columns, dialect }: &View, made_under: &Semantics) -> Result<Node> {
         let known = self.shared.views.borrow().get(name).cloned();
         if let Some(known) = known {
             return known.take(self);
@@ -91,12 +105,13 @@ impl Resolver<'_> {
         let origin = self.semantics.origin.clone();
         let semantics = Semantics { origin, ..Semantics::new(&made_under.settings, *dialect, self.semantics.now) };
         let inside = Resolver { semantics: &semantics, ctes: None, outer: None, expanding: &expanding, ..*self };
-        let node = inside.renamed(inside.relation(query)?, name, columns, "CREATE_VIEW_COLUMN_ARITY_MISMATCH")?;
+        let (node, is_random) = self.noting_randomness(|| inside.relation(query))?;
+        let node = inside.renamed(node, name, columns, "CREATE_VIEW_COLUMN_ARITY_MISMATCH")?;
         if let Some(repeated) = inside.first_repeated(node.columns.iter().map(|column| &column.name)) {
             let message = format!("The view `{name}` has two columns named `{repeated}`. Rename one.");
             return Err(Error::analysis("COLUMN_ALREADY_EXISTS", message));
         }
-        let view = Rc::new(Reusable::new(if self.is_duckdb() { node } else { node.in_spark_types() }));
+        let view = Rc::new(Reusable::new(if self.is_duckdb() { node } else { inside.exported(node)? }, is_random));
         self.shared.views.borrow_mut().insert(name.to_owned(), Rc::clone(&view));
         view.take(self)
     }

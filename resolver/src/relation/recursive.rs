@@ -3,6 +3,8 @@
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::LogicalPlan;
 use headrace_functions::common_type;
 use headrace_functions::errors::OrError;
 use headrace_functions::types::{sql_name, to_arrow_schema};
@@ -29,11 +31,12 @@ impl Resolver<'_> {
         let mut anchor = self.exact(self.as_cte(self.relation(left)?, cte)?)?;
         let fields: Vec<Field> =
             anchor.columns.iter().map(|column| Field { nullable: true, ..column.field() }).collect();
-        let (step, reads) = self.step(cte, right, self.rows_of(&fields, &[])?)?;
+        let previous = self.rows_of(&fields, &[])?;
+        let (step, reads) = self.step(cte, right, previous.clone())?;
         if reads == 0 {
             return self.set_operation(SetOperator::Union, *all, false, anchor, step);
         }
-        self.check_recursion(cte, &anchor, &step, reads)?;
+        self.check_recursion(cte, *all, &anchor, &step, &previous)?;
         if !all {
             anchor = self.exact(self.distinct(anchor)?)?;
         }
@@ -79,12 +82,19 @@ impl Resolver<'_> {
 
     /// The recursive part over `previous`, and how often it reads that.
     fn step(&self, cte: &Cte, query: &Relation, previous: Node) -> Result<(Node, usize)> {
-        let relation = Reusable::new(previous);
+        let relation = Reusable::new(previous, false);
         let ctes = Ctes { name: &cte.name, relation: &relation, earlier: self.ctes };
         Ok((Resolver { ctes: Some(&ctes), ..*self }.relation(query)?, relation.reads()))
     }
 
-    fn check_recursion(&self, Cte { name, .. }: &Cte, anchor: &Node, step: &Node, reads: usize) -> Result<()> {
+    fn check_recursion(
+        &self,
+        Cte { name, .. }: &Cte,
+        all: bool,
+        anchor: &Node,
+        step: &Node,
+        previous: &Node,
+    ) -> Result<()> {
         if !parameters_in(&anchor.plan).is_empty() || !parameters_in(&step.plan).is_empty() {
             return Err(Error::unsupported(format!(
                 "The recursive CTE `{name}` cannot use columns of an outer query."
@@ -94,9 +104,18 @@ impl Resolver<'_> {
         if self.is_duckdb() {
             return Ok(());
         }
-        if reads > 1 {
-            let message = format!("The recursive CTE `{name}` can read itself only once.");
-            return Err(Error::analysis("INVALID_RECURSIVE_REFERENCE.NUMBER", message));
+        if !all {
+            let message = format!("The recursive CTE `{name}` must use UNION ALL, not UNION.");
+            return Err(Error::analysis("UNION_NOT_SUPPORTED_IN_RECURSIVE_CTE", message));
+        }
+        let reads_previous = |plan: &LogicalPlan| plan.exists(|node| Ok(std::ptr::eq(node, &*previous.plan)));
+        let aggregates_previous = |node: &LogicalPlan| match node {
+            LogicalPlan::Aggregate(aggregate) if !aggregate.aggr_expr.is_empty() => reads_previous(node),
+            _ => Ok(false),
+        };
+        if step.plan.exists(aggregates_previous).or_error()? {
+            let message = format!("The recursive CTE `{name}` cannot aggregate its own rows.");
+            return Err(Error::analysis("INVALID_RECURSIVE_REFERENCE.PLACE", message));
         }
         for (first, later) in anchor.visible().zip(step.visible()) {
             if common_type([&first.data_type, &later.data_type], self.semantics).as_ref() != Some(&first.data_type) {
@@ -132,7 +151,7 @@ impl Resolver<'_> {
         fields.iter().map(|field| Column::new(self.new_id(&field.name), field.clone())).collect()
     }
 
-    fn rows_of(&self, fields: &[Field], batches: &[RecordBatch]) -> Result<Node> {
+    pub(super) fn rows_of(&self, fields: &[Field], batches: &[RecordBatch]) -> Result<Node> {
         let rows = concat_batches(&to_arrow_schema(fields), batches).or_error()?;
         let columns = self.columns_for(fields);
         let ids = columns.iter().map(|column| column.id.clone()).collect();

@@ -7,16 +7,16 @@
 use datafusion::logical_expr::{Expr, lit};
 use headrace_functions::{Ordering, Typed, normalize_key};
 use headrace_plan::relation::{GroupBy, Select};
-use headrace_plan::{DataType, Error, Expr as Syntax, Relation, Result};
+use headrace_plan::{DataType, Error, Expr as Syntax, Literal, Relation, Result};
 
 use super::grouping::Grouping;
 use super::order::Arrangement;
-use super::select_list::{Item, SelectList, definitions};
+use super::select_list::{Item, ItemKind, SelectList, definitions};
 use crate::build::{self, Plan, Values};
 use crate::expr::{Aliases, Clause, Pending, Scope};
 use crate::node::{Column, Node};
 use crate::resolver::Resolver;
-use crate::rewrite::{any, has_aggregate, has_window, inline, replace, uses};
+use crate::rewrite::{any, has_aggregate, has_window, inline, uses};
 
 impl Resolver<'_> {
     pub(super) fn select(&self, select: &Select, arrangement: &Arrangement) -> Result<Node> {
@@ -32,10 +32,25 @@ impl Resolver<'_> {
             let condition = self.scope(&input.columns).with_aliases(aliases).condition(filter, Clause::Where)?;
             input.plan = self.filter(input.plan, condition)?;
         }
+        let keys = match &select.group_by {
+            Some(GroupBy::Keys(keys) | GroupBy::Sets { keys, .. }) => keys.as_slice(),
+            Some(GroupBy::All) | None => &[],
+        };
+        let is_position = |key: &Syntax| matches!(key, Syntax::Literal(Literal::Int(_)));
+        if !self.is_duckdb()
+            && keys.iter().any(is_position)
+            && select.items.iter().any(|item| matches!(item, Syntax::Star(_)))
+        {
+            return Err(Error::analysis(
+                "STAR_GROUP_BY_POS",
+                "GROUP BY cannot use a position if the select list has `*`.",
+            ));
+        }
+        input = self.with_time_window(input, keys, &select.items)?;
         if matches!(select.group_by, Some(GroupBy::Sets { .. })) {
             input.columns.iter_mut().for_each(|column| column.nullable = true);
         }
-        let list = self.select_list(self.scope(&input.columns), &select.items)?;
+        let list = self.ordered_select_list(&mut input, &select.items)?;
         self.finish_select(input, list, select, arrangement)
     }
 
@@ -59,7 +74,7 @@ impl Resolver<'_> {
         let mut unique =
             distinct_on.iter().map(|key| self.sort_value(scope, key, &shown)).collect::<Result<Vec<_>>>()?;
         let mut is_distinct = *distinct && unique.is_empty();
-        if is_distinct && !self.order_over_result(&mut order, &input, &shown)? {
+        if is_distinct && !self.is_over_result(&order, &input, &shown)? {
             (is_distinct, unique) = (false, columns.iter().map(Column::value).collect());
         }
         if !is_distinct {
@@ -130,7 +145,7 @@ impl Resolver<'_> {
             return item.column.value();
         }
         let column = self.new_column("unlisted", &value);
-        items.push(Item { column: column.clone(), expr: value.expr, has_alias: false });
+        items.push(Item { column: column.clone(), expr: value.expr, kind: ItemKind::Unlisted });
         column.value()
     }
 
@@ -155,32 +170,21 @@ impl Resolver<'_> {
         Ok(Typed::new(condition, DataType::Boolean, true))
     }
 
-    /// Has the keys use only the result's columns, which is all that `DISTINCT` leaves. False if
-    /// they cannot, which DuckDB allows.
-    fn order_over_result(&self, order: &mut [Ordering], input: &Node, items: &[Item]) -> Result<bool> {
-        let mut rewritten = Vec::new();
-        for by in order.iter() {
-            let as_item = |node: &Expr| {
-                Ok(items
-                    .iter()
-                    .find(|item| item.expr == *node && node.as_literal().is_none())
-                    .map(|item| item.column.expr()))
-            };
-            let key = replace(by.key.expr.clone(), as_item)?;
-            let is_lost = |id: &String| !items.iter().any(|item| item.column.id == *id);
-            if uses(&key, is_lost) || has_aggregate(&key) {
-                if self.is_duckdb() {
-                    return Ok(false);
-                }
-                let lost = input.columns.iter().find(|column| is_lost(&column.id) && uses(&key, |id| *id == column.id));
-                let lost = lost.map_or_else(|| "its key".to_owned(), Column::quoted);
-                let message = format!("With DISTINCT, ORDER BY can use only the select list, which lacks {lost}.");
-                return Err(Error::analysis("UNRESOLVED_COLUMN.WITH_SUGGESTION", message));
-            }
-            rewritten.push(key);
+    /// Whether the keys use only the result's columns, which is all that `DISTINCT` leaves. DuckDB allows others.
+    fn is_over_result(&self, order: &[Ordering], input: &Node, items: &[Item]) -> Result<bool> {
+        let is_lost = |id: &String| !items.iter().any(|item| item.column.id == *id);
+        let Some(Ordering { key, .. }) =
+            order.iter().find(|by| uses(&by.key.expr, is_lost) || has_aggregate(&by.key.expr))
+        else {
+            return Ok(true);
+        };
+        if self.is_duckdb() {
+            return Ok(false);
         }
-        order.iter_mut().zip(rewritten).for_each(|(by, key)| by.key.expr = key);
-        Ok(true)
+        let lost = input.columns.iter().find(|column| is_lost(&column.id) && uses(&key.expr, |id| *id == column.id));
+        let lost = lost.map_or_else(|| "its key".to_owned(), Column::quoted);
+        let message = format!("With DISTINCT, ORDER BY can use only the select list's names, which lack {lost}.");
+        Err(Error::analysis("UNRESOLVED_COLUMN.WITH_SUGGESTION", message))
     }
 
     fn check_order_aggregates(&self, order: &[Ordering], list: &SelectList, is_grouped: bool) -> Result<()> {
@@ -193,7 +197,6 @@ impl Resolver<'_> {
     }
 }
 
-fn has_aggregates(SelectList { items, generators }: &SelectList) -> bool {
-    let mut exprs = items.iter().map(|item| &item.expr).chain(generators.iter().map(|generator| &generator.rows.expr));
-    exprs.any(|expr| has_aggregate(expr) || any(expr, Pending::is_grouping))
+fn has_aggregates(list: &SelectList) -> bool {
+    list.exprs().any(|expr| has_aggregate(expr) || any(expr, Pending::is_grouping))
 }

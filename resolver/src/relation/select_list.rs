@@ -19,13 +19,21 @@ pub struct Item {
     pub column: Column,
     /// Over the input's columns, the generators, and the items before it.
     pub expr: Expr,
-    pub has_alias: bool,
+    pub kind: ItemKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ItemKind {
+    Plain,
+    Aliased,
+    /// Not in the result, but needed by a later clause.
+    Unlisted,
 }
 
 impl Item {
     /// One of the input's columns, as it is.
     pub fn passing(column: Column) -> Self {
-        Self { expr: column.expr(), column, has_alias: false }
+        Self { expr: column.expr(), column, kind: ItemKind::Plain }
     }
 
     /// How other expressions use it. A literal stays one, for the functions that take only constants.
@@ -46,14 +54,20 @@ pub struct SelectList {
     pub generators: Vec<Generator>,
 }
 
+impl SelectList {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let generated = self.generators.iter().map(|generator| &generator.rows.expr);
+        self.items.iter().map(|item| &item.expr).chain(generated)
+    }
+}
+
 impl Resolver<'_> {
     pub(super) fn select_list(&self, scope: Scope, list: &[Syntax]) -> Result<SelectList> {
         let mut items: Vec<Item> = Vec::with_capacity(list.len());
         let generators = RefCell::new(Vec::new());
         for syntax in list {
-            let scope = scope
-                .with_aliases(Aliases::AfterColumns(&items))
-                .with_generators(self.is_duckdb().then_some(&generators));
+            let scope =
+                scope.with_aliases(Aliases::Lateral(&items)).with_generators(self.is_duckdb().then_some(&generators));
             let bounds = match self.generated_items(scope, syntax, &generators)? {
                 Some(generated) => generated,
                 None => scope.expand(syntax)?,
@@ -69,13 +83,8 @@ impl Resolver<'_> {
         if let Some(column) = bound.column {
             return Item::passing(column);
         }
-        // A column that is only cast keeps its name.
-        let name = match syntax {
-            Syntax::Cast { expr, .. } if let Some(name) = name_under_casts(expr) => name,
-            _ => bound.name(),
-        };
-        let has_alias = matches!(syntax, Syntax::Alias { .. });
-        Item { column: self.new_column(name, &bound.value), expr: bound.value.expr, has_alias }
+        let kind = if matches!(syntax, Syntax::Alias { .. }) { ItemKind::Aliased } else { ItemKind::Plain };
+        Item { column: self.new_column(bound.name(), &bound.value), expr: bound.value.expr, kind }
     }
 
     /// The columns of an item that is a generator's call, perhaps with names for them.
@@ -103,12 +112,5 @@ impl Resolver<'_> {
         name_generated(&mut columns, names)?;
         generators.borrow_mut().push(generator);
         Ok(Some(columns))
-    }
-}
-
-fn name_under_casts(syntax: &Syntax) -> Option<&str> {
-    match syntax {
-        Syntax::Column { parts, .. } => parts.last().map(String::as_str),
-        _ => None,
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
+use headrace_functions::comparison::comparison_type;
 use headrace_functions::types::sql_name;
 use headrace_functions::{Typed, common_type, normalize_key};
 use headrace_plan::relation::SetOperator;
-use headrace_plan::{DataType, Error, Field, Result};
+use headrace_plan::{DataType, Error, Result};
 
 use crate::build::{self, Plan, not_distinct};
 use crate::node::{Column, Node};
@@ -80,7 +81,11 @@ impl Resolver<'_> {
     }
 
     fn common_column(&self, word: &str, left: &Column, right: &Column) -> Result<Column> {
-        let Some(data_type) = common_type([&left.data_type, &right.data_type], self.semantics) else {
+        // Structs that differ only in their fields' names meet by position.
+        let by_position =
+            || comparison_type(&left.data_type, &right.data_type, false, self.semantics).filter(DataType::is_nested);
+        let Some(data_type) = common_type([&left.data_type, &right.data_type], self.semantics).or_else(by_position)
+        else {
             let (name, left, right) = (&left.name, sql_name(&left.data_type), sql_name(&right.data_type));
             let message =
                 format!("The column `{name}` of {word} is {left} in one input and {right} in the other. Cast one.");
@@ -89,10 +94,7 @@ impl Resolver<'_> {
         let id = if data_type == left.data_type { left.id.clone() } else { self.new_id(&left.name) };
         let is_parsed =
             [left, right].iter().any(|side| side.data_type == DataType::String && data_type != DataType::String);
-        Ok(Column::new(
-            id,
-            Field { name: left.name.clone(), data_type, nullable: left.nullable || right.nullable || is_parsed },
-        ))
+        Ok(Column { id, data_type, nullable: left.nullable || right.nullable || is_parsed, ..left.clone() })
     }
 
     /// The node's rows in exactly `columns`, by position.

@@ -2,7 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
 use datafusion::functions_table::generate_series::{GenSeriesArgs, GenerateSeriesTable};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use headrace_functions::types::to_arrow_schema;
 use headrace_functions::{Kind, Typed, find, function_names};
 use headrace_plan::expr::Call;
@@ -49,11 +55,9 @@ impl Resolver<'_> {
             return self.generated_table(&Call::new("unnest", [Syntax::Call(Box::new(call.clone()))]), name);
         }
         let number = |argument: Typed| {
+            let class = if argument.is_foldable() { "UNEXPECTED_INPUT_TYPE" } else { "NON_FOLDABLE_ARGUMENT" };
             self.semantics.cast(argument, &DataType::Long)?.constant_integer().ok_or_else(|| {
-                Error::analysis(
-                    "NON_FOLDABLE_ARGUMENT",
-                    format!("The arguments of `{name}` must be constant whole numbers."),
-                )
+                Error::analysis(class, format!("The arguments of `{name}` must be constant whole numbers."))
             })
         };
         let (start, end, step) = match arguments.into_iter().map(number).collect::<Result<Vec<_>>>()?[..] {
@@ -80,6 +84,35 @@ impl Resolver<'_> {
         let series = GenSeriesArgs::Int64Args { start, end, step, include_end, name: "range" };
         let table = GenerateSeriesTable::new(to_arrow_schema(std::slice::from_ref(&field)), series);
         let column = Column::new(self.new_id(&field.name), field);
-        Ok(Node::new(build::scan("range", Arc::new(table), [column.id.clone()])?, vec![column]))
+        Ok(Node::new(build::scan("range", Arc::new(Series(table)), [column.id.clone()])?, vec![column]))
+    }
+}
+
+/// DataFusion's encoding loses the projection of a series, so a scan of no columns has one of its own.
+#[derive(Debug)]
+struct Series(GenerateSeriesTable);
+
+#[async_trait]
+impl TableProvider for Series {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.0.table_type()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let series = self.0.scan(state, None, filters, limit).await?;
+        if projection.is_some_and(Vec::is_empty) {
+            return Ok(Arc::new(ProjectionExec::try_new(Vec::<ProjectionExpr>::new(), series)?));
+        }
+        Ok(series)
     }
 }

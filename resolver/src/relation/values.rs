@@ -1,15 +1,19 @@
 //! `VALUES`.
 
 use datafusion::common::ScalarValue;
+use headrace_functions::duckdb::combined_type;
 use headrace_functions::errors::OrError;
 use headrace_functions::types::sql_name;
-use headrace_functions::{Typed, common_type, common_type_without_strings};
+use headrace_functions::{Typed, common_type_without_strings};
 use headrace_plan::{Error, Expr as Syntax, Field, Result};
 
 use crate::build;
 use crate::expr::Clause;
 use crate::node::{Column, Node};
 use crate::resolver::Resolver;
+use crate::rewrite::is_random;
+
+const NOT_CONSTANT: &str = "INVALID_INLINE_TABLE.CANNOT_EVALUATE_EXPRESSION_IN_INLINE_TABLE";
 
 impl Resolver<'_> {
     pub(super) fn values(&self, rows: &[Vec<Syntax>]) -> Result<Node> {
@@ -23,7 +27,11 @@ impl Resolver<'_> {
             (0..width).map(|index| self.values_column(rows, index)).collect::<Result<_>>()?;
         let plan = if cells.iter().flatten().all(Typed::is_foldable) {
             let array = |cells: &Vec<Typed>| {
-                let values = cells.iter().map(|cell| self.evaluate(cell)).collect::<Result<Vec<_>>>()?;
+                let values = cells.iter().map(|cell| self.evaluate(cell)).collect::<Result<Vec<_>>>();
+                let values = values.map_err(|error| match self.is_duckdb() {
+                    true => error,
+                    false => Error::analysis("INVALID_INLINE_TABLE.FAILED_SQL_EXPRESSION_EVALUATION", error),
+                })?;
                 ScalarValue::iter_to_array(values).or_error()
             };
             let ids = columns.iter().map(|column| column.id.clone()).collect();
@@ -42,10 +50,16 @@ impl Resolver<'_> {
     fn values_column(&self, rows: &[Vec<Syntax>], index: usize) -> Result<(Column, Vec<Typed>)> {
         let name = if self.is_duckdb() { format!("col{index}") } else { format!("col{}", index + 1) };
         let cells = rows.iter().map(|row| self.scope(&[]).value(&row[index])).collect::<Result<Vec<_>>>()?;
-        cells.iter().try_for_each(|cell| Clause::Other("VALUES").check(&cell.expr))?;
+        cells
+            .iter()
+            .try_for_each(|cell| Clause::Other("VALUES").check(&cell.expr))
+            .map_err(|error| error.with_class(NOT_CONSTANT))?;
+        if !self.is_duckdb() && cells.iter().any(|cell| is_random(&cell.expr)) {
+            return Err(Error::analysis(NOT_CONSTANT, "VALUES cannot have a random value. Use SELECT."));
+        }
         let types = || cells.iter().map(|cell| &cell.data_type);
         let common = if self.is_duckdb() {
-            common_type(types(), self.semantics)
+            combined_type(&cells).ok()
         } else {
             common_type_without_strings(types(), self.semantics)
         };

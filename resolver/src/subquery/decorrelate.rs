@@ -15,9 +15,8 @@ use datafusion::logical_expr::{
 use headrace_functions::errors::OrError;
 use headrace_plan::{Error, Result};
 
-use super::graft::named;
 use super::{Correlation, substitute};
-use crate::build::{self, Plan, Values, column, ids, not_distinct, unchanged};
+use crate::build::{self, Plan, Values, column, ids, named, not_distinct, unchanged};
 use crate::node::Id;
 use crate::rewrite::{conjuncts, replace, uses};
 

@@ -10,7 +10,7 @@ use headrace_functions::errors::OrError;
 use headrace_plan::Result;
 
 use super::Correlation;
-use crate::build::{self, Plan, Values, column, ids, unchanged};
+use crate::build::{self, Plan, column, ids, named, unchanged};
 
 impl Correlation<'_> {
     /// The outer plan's columns and `plan`'s, with a row for each pair that belong together.
@@ -52,12 +52,6 @@ impl Correlation<'_> {
         }
         build::project(build::join(self.outer.clone(), grouped, JoinType::Left, conditions)?, values)
     }
-}
-
-/// A node's last expressions, each with the id of its column.
-pub fn named(plan: &Plan, exprs: &[Expr]) -> Values {
-    let own_ids = ids(plan).skip(plan.schema().fields().len() - exprs.len());
-    own_ids.cloned().zip(exprs.iter().map(|expr| expr.clone().unalias())).collect()
 }
 
 /// What an aggregate over the columns of `inputs` gives for no rows, unless that is NULL.

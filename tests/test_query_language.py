@@ -1,0 +1,143 @@
+"""What recorded cases cannot show: the shape of plans, the time that planning takes, and the text of errors."""
+
+import random
+import time
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+
+def run_file(headrace, text):
+    """For SQL too long for a command line. Returns the rows and the seconds taken."""
+    (headrace.cwd / "long.sql").write_text(text, encoding="utf-8")
+    start = time.monotonic()
+    done = headrace.run("sql", "-f", "long.sql", "--format", "arrow", binary=True)
+    return pa.ipc.open_stream(done.stdout).read_all().to_pylist(), time.monotonic() - start
+
+
+def chain(stage, count):
+    """CTEs `s0` to `s{count}`, each made by `stage` from the one before."""
+    stages = [f"s{n + 1} AS ({stage.format(f's{n}')})" for n in range(count)]
+    return f"WITH s0 AS (SELECT id AS x FROM range(10)), {', '.join(stages)}"
+
+
+LARGE_QUERIES = {
+    "many stages": (chain("SELECT x + 1 AS x FROM {} WHERE x >= 0", 500) + " SELECT max(x) AS v FROM s500", 509),
+    "a column rewritten again and again": (
+        chain("SELECT CASE WHEN x > 5 THEN x - 1 ELSE x END AS x FROM {}", 60)
+        + " SELECT count(*) AS v FROM s60 WHERE x > 3",
+        6,
+    ),
+    "many columns": (
+        f"SELECT max(c1999) AS v FROM (SELECT DISTINCT * FROM (SELECT {', '.join(f'id + {n} AS c{n}' for n in range(2000))}"
+        " FROM range(3)))",
+        2001,
+    ),
+    "a long IN list": (
+        f"SELECT count(*) AS v FROM range(50) WHERE id IN ({', '.join(map(str, range(0, 200_000, 2)))})",
+        25,
+    ),
+    "many unions": (
+        f"SELECT sum(x) AS v FROM ({' UNION ALL '.join(f'SELECT {n} AS x' for n in range(1000))})",
+        499_500,
+    ),
+    "many values": (f"SELECT count(*) AS v FROM VALUES {', '.join(f'({n}, {n}.5)' for n in range(50_000))}", 50_000),
+    "lateral aliases that double": (
+        f"SELECT a40 AS v FROM (SELECT id AS a0, {', '.join(f'a{n} + a{n} AS a{n + 1}' for n in range(40))} FROM range(1, 2))",
+        2**40,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", LARGE_QUERIES)
+def test_large_queries_plan_quickly(embedded, kind):
+    text, expected = LARGE_QUERIES[kind]
+    rows, seconds = run_file(embedded, text)
+    assert rows == [{"v": expected}]
+    assert seconds < 30
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "k IN (SELECT id FROM range(5))",
+        "k NOT IN (SELECT nullif(id, 9) FROM range(5))",
+        "NOT EXISTS (SELECT 1 FROM range(5) WHERE id = k)",
+        "k < (SELECT count(*) FROM range(5) WHERE id = k)",
+    ],
+)
+def test_subqueries_join_on_their_keys(embedded, condition):
+    text = f"SELECT * FROM (SELECT nullif(id, 3) AS k FROM range(9)) WHERE {condition}"
+    assert "on=[" in embedded.run("sql", "--explain", "-e", text).stdout
+
+
+def test_a_filter_prunes_partitions_through_ctes_and_subqueries(headrace):
+    for day in (1, 2):
+        (headrace.cwd / f"events/day={day}").mkdir(parents=True)
+    pq.write_table(pa.table({"k": [1, 2, 2]}), headrace.cwd / "events/day=1/a.parquet")
+    (headrace.cwd / "events/day=2/a.parquet").write_bytes(b"reading this fails")
+    text = """
+        WITH counted AS (SELECT day AS d, k, count(*) AS n FROM parquet.`events` GROUP BY ALL)
+        SELECT k, n FROM counted WHERE k IN (SELECT id FROM range(2, 9)) AND d = 1
+    """
+    assert headrace.rows(text) == [(2, 2)]
+
+
+def test_an_unknown_column_has_its_position_and_near_miss(embedded):
+    message = embedded.error("SELECT 1,\n  amont FROM (SELECT 1 AS amount)")
+    assert "[UNRESOLVED_COLUMN.WITH_SUGGESTION]" in message
+    assert "Did you mean `amount`?" in message
+    assert "line 2, column 3" in message
+
+
+def test_a_large_random_cte_cannot_be_read_twice(embedded):
+    text = "WITH r AS (SELECT rand() AS v FROM range(1000001)) SELECT count(*) FROM r a JOIN r b USING (v)"
+    assert "Write it to a table first" in embedded.error(text)
+
+
+def correlated_query(rng):
+    """A subquery over `u` that uses the columns of `t`, in a form that both dialects read alike."""
+    link = " AND ".join(
+        rng.sample(
+            ["u.a = t.a", "u.b < t.b", "u.b IS NOT DISTINCT FROM t.a", "t.b > 1", "(u.a = t.b OR u.b = 2)"],
+            rng.randint(1, 2),
+        )
+    )
+    rows = f"SELECT u.a, u.b FROM u WHERE {link}"
+    for _ in range(rng.randint(0, 2)):
+        rows = rng.choice(
+            [
+                "SELECT DISTINCT a, b FROM ({}) s",
+                "SELECT a, count(*) AS b FROM ({}) s GROUP BY a",
+                "SELECT max(a) AS a, count(b) AS b FROM ({}) s",
+                "SELECT a, b FROM ({}) s ORDER BY a NULLS FIRST, b NULLS FIRST LIMIT 2",
+                "SELECT a, rank() OVER (ORDER BY b NULLS LAST) AS b FROM ({}) s",
+                "SELECT a, b FROM ({}) s UNION ALL SELECT b, a FROM u WHERE u.a > t.a",
+                "SELECT s.a, w.b FROM ({}) s LEFT JOIN u w ON s.b = w.a",
+                "SELECT s.a, w.b FROM ({}) s FULL JOIN u w ON s.b = w.a",
+                "SELECT a, b FROM ({}) s EXCEPT SELECT b, a FROM u",
+            ]
+        ).format(rows)
+    return rng.choice(
+        [
+            "SELECT t.a, t.b, (SELECT count(*) + coalesce(max(b), 0) FROM ({}) q) AS v FROM t",
+            "SELECT t.a, t.b, 0 AS v FROM t WHERE EXISTS ({})",
+            "SELECT t.a, t.b, 0 AS v FROM t WHERE t.b NOT IN (SELECT b FROM ({}) q)",
+            "SELECT t.a, t.b, 0 AS v FROM t WHERE t.a = 1 OR t.b IN (SELECT b FROM ({}) q)",
+            "SELECT t.a, t.b, q.b AS v FROM t LEFT JOIN LATERAL ({}) q ON true",
+        ]
+    ).format(rows)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_correlated_subqueries_agree_with_duckdb(embedded, seed):
+    rng = random.Random(seed)
+
+    def table(name):
+        rows = [f"({rng.choice(['NULL', 1, 2, 3])}, {rng.choice(['NULL', 1, 2, 3])})" for _ in range(7)]
+        return f"{name}(a, b) AS (VALUES (1, 2), {', '.join(rows)})"
+
+    text = f"WITH {table('t')}, {table('u')} {correlated_query(rng)}"
+    assert sorted(embedded.rows(text), key=repr) == sorted(duckdb.sql(text).fetchall(), key=repr), text
