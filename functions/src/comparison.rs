@@ -9,16 +9,19 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use headrace_plan::DataType::{self, *};
 use headrace_plan::{Dialect, Result};
 
+use crate::cast::parse::parse_decimal;
 use crate::coercion::{common_type, common_type_without_strings, literal_as_decimal, string_meets, tightest};
+use crate::decimal::{Rounding, shift};
 use crate::errors::mismatch;
 use crate::kernel::{Args, Kernel, Native, body};
 use crate::names::infix;
 use crate::types::{contains, sql_name};
-use crate::{Call, Family, Function, MANY, Semantics, Typed, normalize_key};
+use crate::{Call, Family, Function, MANY, Naming, Semantics, Typed, normalize_key};
 
 pub(crate) static FAMILY: Family = Family {
     functions: &[
-        Function::scalar("= < <= > >= <=>", 2, 2, compare).named(infix),
+        Function::scalar("= <=>", 2, 2, compare).named(infix),
+        Function::scalar("< <= > >=", 2, 2, compare).named(inequality_name),
         Function::scalar("==", 2, 2, compare).named(|call| format!("({} = {})", call.arg(0), call.arg(1))),
         Function::scalar("!= <>", 2, 2, |call| call.semantics.call("not", vec![call.semantics.call("=", call.args)?]))
             .named(|call| format!("(NOT ({} = {}))", call.arg(0), call.arg(1))),
@@ -29,6 +32,21 @@ pub(crate) static FAMILY: Family = Family {
     ],
     kernels: &[&FLOAT_BELOW],
 };
+
+/// Spark rounds a decimal literal that bounds an integer, and its name shows that: `i > 1.5` is `(i > 1)`.
+fn inequality_name(call: &Naming) -> std::string::String {
+    let side = |index: usize| {
+        let bounds_integer = matches!(call.types.get(index), Some(Decimal(..)))
+            && call.types.get(1 - index).is_some_and(DataType::is_integral);
+        let rounding =
+            if matches!(call.name, ">" | "<=") == (index == 1) { Rounding::Floor } else { Rounding::Ceiling };
+        let rounded = parse_decimal(call.arg(index), 38, 18)
+            .filter(|_| bounds_integer)
+            .and_then(|bound| shift(bound, -18, rounding));
+        rounded.map_or_else(|| call.arg(index).to_owned(), |bound| bound.to_string())
+    };
+    format!("({} {} {})", side(0), call.name, side(1))
+}
 
 /// The type in which Spark compares two values. `is_equality` is true of `=` and `<=>`.
 pub fn comparison_type(

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use headrace_plan::{DataType, Dialect, Error, Result};
 
+use crate::cast::not_a_literal;
 use crate::kernel::Kernel;
 use crate::names::Naming;
 use crate::{Call, Typed, duckdb, reference};
@@ -172,6 +173,7 @@ impl Function {
         }
         crate::text::collation::apply(&mut call)?;
         match self.build {
+            Build::With(build) if call.semantics.dialect == Dialect::Spark => build(call).map(not_a_literal),
             Build::With(build) => build(call),
             Build::Simple { arguments, result, kernel } => {
                 call.cast_args(arguments)?;

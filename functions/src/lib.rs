@@ -8,6 +8,9 @@
 //! Each file of functions has a [`Family`]: its table of names, and the kernels that they call.
 //! [`codec`] carries a kernel's call to an executor as the kernel's name and parameters.
 //!
+//! Spark evaluates row by row and skips what it does not need, so a guarded value never fails there.
+//! [`conditional`], `logic` and [`filters`] keep that promise over whole batches.
+//!
 //! DuckDB's dialect has its own tables in [`duckdb`], over the Spark functions that mean the same.
 
 pub mod access;

@@ -22,8 +22,12 @@ pub(crate) static FAMILY: Family = Family {
     functions: &[
         Function::scalar("+ - * / % div", 2, 2, binary).named(operator_name),
         Function::scalar("mod pmod try_add try_subtract try_multiply try_divide try_mod", 2, 2, binary),
-        Function::scalar("negative", 1, 1, unary).named(|call| format!("(- {})", call.arg(0))),
-        Function::scalar("positive", 1, 1, unary).named(|call| format!("(+ {})", call.arg(0))),
+        Function::scalar("negative", 1, 1, unary)
+            .named(|call| format!("(- {})", call.arg(0)))
+            .differing("Its column is named `(- x)`, like the operator's."),
+        Function::scalar("positive", 1, 1, unary)
+            .named(|call| format!("(+ {})", call.arg(0)))
+            .differing("Its column is named `(+ x)`, like the operator's."),
         Function::scalar("abs", 1, 1, unary),
     ],
     kernels: &[&numbers::CHECKED, &numbers::DIVIDE, &numbers::SIGN_CHANGE, &decimals::ARITHMETIC, &decimals::DIVIDE],

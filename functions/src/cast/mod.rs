@@ -107,12 +107,16 @@ fn cast_scalar(
 
 /// `CAST` or `TRY_CAST` as a user writes it.
 pub fn written_cast(value: Typed, to: &DataType, is_try: bool, semantics: &Semantics) -> Result<Typed> {
-    let mut result = cast(value, to, if is_try { CastMode::Try } else { semantics.cast_mode() }, semantics)?;
-    // Beside a decimal, an integer literal has only the digits that it needs, but a cast has its type's.
+    cast(value, to, if is_try { CastMode::Try } else { semantics.cast_mode() }, semantics).map(not_a_literal)
+}
+
+/// Beside a decimal, an integer literal has only the digits that it needs, but the result of a cast
+/// or a call has all its type's, even once it is folded.
+pub(crate) fn not_a_literal(mut result: Typed) -> Typed {
     if result.data_type.is_integral() && result.as_literal().is_some() {
-        result.expr = expr_fn::cast(result.expr, to_arrow(to));
+        result.expr = expr_fn::cast(result.expr, to_arrow(&result.data_type));
     }
-    Ok(result)
+    result
 }
 
 /// `int(x)` and its like.
