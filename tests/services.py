@@ -138,7 +138,9 @@ def metastore(tmp_path_factory):
     }
     flags = [f"-D{name}={value}" for name, value in properties.items()]
     jars = f"{pyspark.__path__[0]}/jars/*"
-    with server([program("java"), "-Xmx512m", *QUICK_JVM, "-cp", jars, *flags, "Launcher.java", str(port)], port, folder):
+    with server(
+        [program("java"), "-Xmx512m", *QUICK_JVM, "-cp", jars, *flags, "Launcher.java", str(port)], port, folder
+    ):
         yield Metastore(f"thrift://127.0.0.1:{port}", folder / "warehouse")
 
 

@@ -113,7 +113,10 @@ impl std::fmt::Debug for Settings {
 
 impl Setting {
     pub fn named(name: &str) -> Option<&'static Self> {
-        ALL.iter().find(|setting| setting.name == name)
+        // Azure's settings may end in an account's host name.
+        let is_per_account = name.starts_with("spark.hadoop.fs.azure.");
+        let fits = |rest: &str| rest.is_empty() || is_per_account && rest.starts_with('.');
+        ALL.iter().find(|setting| name.strip_prefix(setting.name).is_some_and(fits))
     }
 
     fn check(&self, value: &str) -> Result<()> {

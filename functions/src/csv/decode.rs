@@ -85,7 +85,7 @@ impl CsvDecoder {
             _ => {}
         }
         if let Some((_, builder)) = &mut self.corrupt {
-            builder.push(is_malformed.then_some(record));
+            builder.push((is_malformed && !record.is_empty()).then_some(record));
         }
         self.rows += 1;
         Ok(())

@@ -25,12 +25,27 @@ pub fn column_names(first_record: &str, options: &CsvOptions, case_sensitive: bo
     Ok(values.into_iter().enumerate().map(name).collect())
 }
 
+/// The types that a column may be given, in the order in which Spark tries them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Null,
+    Int,
+    Long,
+    /// A whole number of this many digits.
+    Decimal(u8),
+    Double,
+    Date,
+    Timestamp,
+    Boolean,
+    String,
+}
+
 /// The types of the records seen so far. Inferences over parts of the input can be merged.
 pub struct CsvInference {
     options: CsvOptions,
     /// `None` if dates are not to be inferred.
     dates: Option<Parser>,
-    types: Vec<DataType>,
+    kinds: Vec<Kind>,
     tokens: Tokens,
 }
 
@@ -40,89 +55,86 @@ impl CsvInference {
         let prefers_date = options.given.flag("preferDate")?.unwrap_or(true);
         let dates =
             prefers_date.then(|| Parser::new(options.given.get("dateFormat").unwrap_or("yyyy-MM-dd"))).transpose()?;
-        Ok(Self { options: options.clone(), dates, types: vec![DataType::Null; width], tokens: Tokens::default() })
+        Ok(Self { options: options.clone(), dates, kinds: vec![Kind::Null; width], tokens: Tokens::default() })
     }
 
     pub fn add(&mut self, record: &str) -> Result<()> {
-        self.tokens.split(record, self.types.len(), &self.options)?;
-        for position in 0..self.types.len() {
-            let so_far = &self.types[position];
-            let Some(text) = self.tokens.value(position, record, &self.options).filter(|text| !text.is_empty()) else {
-                continue;
-            };
-            let found = self.narrowest(text, so_far);
-            if found != *so_far {
-                self.types[position] = self.common(so_far.clone(), found);
+        self.tokens.split(record, self.kinds.len(), &self.options)?;
+        for position in 0..self.kinds.len() {
+            let so_far = self.kinds[position];
+            if let Some(text) = self.tokens.value(position, record, &self.options).filter(|text| !text.is_empty()) {
+                self.kinds[position] = self.common(so_far, self.narrowest(text, so_far));
             }
         }
         Ok(())
     }
 
     pub fn merge(&mut self, other: Self) {
-        let types = std::mem::take(&mut self.types);
-        self.types = types.into_iter().zip(other.types).map(|(mine, theirs)| self.common(mine, theirs)).collect();
+        self.kinds = self.kinds.iter().zip(other.kinds).map(|(mine, theirs)| self.common(*mine, theirs)).collect();
     }
 
     /// A column that had no values is a string.
     pub fn types(self) -> Vec<DataType> {
-        self.types.into_iter().map(|found| if found == DataType::Null { DataType::String } else { found }).collect()
+        let data_type = |kind| match kind {
+            Kind::Int => DataType::Int,
+            Kind::Long => DataType::Long,
+            Kind::Decimal(digits) => DataType::Decimal(digits, 0),
+            Kind::Double => DataType::Double,
+            Kind::Date => DataType::Date,
+            Kind::Timestamp => DataType::Timestamp,
+            Kind::Boolean => DataType::Boolean,
+            Kind::Null | Kind::String => DataType::String,
+        };
+        self.kinds.into_iter().map(data_type).collect()
     }
 
-    /// Tries the types in Spark's order, starting at the column's type so far.
-    fn narrowest(&self, text: &str, so_far: &DataType) -> DataType {
-        let first = match so_far {
-            DataType::Null | DataType::Int => 0,
-            DataType::Long => 1,
-            DataType::Decimal(..) => 2,
-            DataType::Double => 3,
-            DataType::Date => 4,
-            DataType::Timestamp => 5,
-            DataType::Boolean => 6,
-            _ => return DataType::String,
-        };
-        let attempt = |step| match step {
-            0 => text.parse::<i32>().ok().map(|_| DataType::Int),
-            1 => text.parse::<i64>().ok().map(|_| DataType::Long),
-            2 => whole_decimal(text),
-            3 => (java_number(text, parse_double).is_some()
-                || self.options.special_numbers.iter().any(|(name, _)| name == text))
-            .then_some(DataType::Double),
-            4 => self.dates.as_ref()?.date(text).map(|_| DataType::Date),
-            5 => self.options.times.timestamp(text).map(|_| DataType::Timestamp),
-            _ => boolean(text).map(|_| DataType::Boolean),
-        };
-        (first..7).find_map(attempt).unwrap_or(DataType::String)
+    /// The first kind that fits `text`, starting at the column's kind so far.
+    fn narrowest(&self, text: &str, so_far: Kind) -> Kind {
+        let is_special = || self.options.special_numbers.iter().any(|(name, _)| name == text);
+        if so_far <= Kind::Int && text.parse::<i32>().is_ok() {
+            Kind::Int
+        } else if so_far <= Kind::Long && text.parse::<i64>().is_ok() {
+            Kind::Long
+        } else if so_far < Kind::Double
+            && let Some(digits) = whole_digits(text)
+        {
+            Kind::Decimal(digits)
+        } else if so_far <= Kind::Double && (java_number(text, parse_double).is_some() || is_special()) {
+            Kind::Double
+        } else if so_far <= Kind::Date && self.dates.as_ref().is_some_and(|dates| dates.date(text).is_some()) {
+            Kind::Date
+        } else if so_far <= Kind::Timestamp && self.options.times.timestamp(text).is_some() {
+            Kind::Timestamp
+        } else if so_far <= Kind::Boolean && boolean(text).is_some() {
+            Kind::Boolean
+        } else {
+            Kind::String
+        }
     }
 
-    fn common(&self, a: DataType, b: DataType) -> DataType {
-        use DataType::*;
+    #[inline]
+    fn common(&self, a: Kind, b: Kind) -> Kind {
         let pattern = |name| self.options.given.get(name);
-        match (a, b) {
-            (Null, other) | (other, Null) => other,
-            (a, b) if a == b => a,
-            (Int, Long) | (Long, Int) => Long,
-            (Double, other) | (other, Double) if other.is_numeric() => Double,
-            (Decimal(a, _), Decimal(b, _)) => Decimal(a.max(b), 0),
-            (Decimal(precision, _), Int) | (Int, Decimal(precision, _)) => Decimal(precision.max(10), 0),
-            (Decimal(precision, _), Long) | (Long, Decimal(precision, _)) => Decimal(precision.max(20), 0),
-            (Date, Timestamp) | (Timestamp, Date) => match (pattern("dateFormat"), pattern("timestampFormat")) {
-                (None | Some("yyyy-MM-dd"), None) => Timestamp,
-                (date, timestamp) if date == timestamp => Timestamp,
-                _ => String,
+        match (a.min(b), a.max(b)) {
+            (narrow, wide) if narrow == wide || narrow == Kind::Null => wide,
+            (Kind::Int, Kind::Decimal(digits)) => Kind::Decimal(digits.max(10)),
+            (Kind::Long, Kind::Decimal(digits)) => Kind::Decimal(digits.max(20)),
+            (_, wide) if wide <= Kind::Double => wide,
+            (Kind::Date, Kind::Timestamp) => match (pattern("dateFormat"), pattern("timestampFormat")) {
+                (None | Some("yyyy-MM-dd"), None) => Kind::Timestamp,
+                (date, timestamp) if date == timestamp => Kind::Timestamp,
+                _ => Kind::String,
             },
-            _ => String,
+            _ => Kind::String,
         }
     }
 }
 
-/// A whole number, which may have commas.
-fn whole_decimal(text: &str) -> Option<DataType> {
+/// The precision of a whole number that fits a decimal.
+fn whole_digits(text: &str) -> Option<u8> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let digits = || unsigned.strip_suffix('.').unwrap_or(unsigned).bytes().filter(|byte| *byte != b',');
-    let is_whole = digits().next().is_some() && digits().all(|byte| byte.is_ascii_digit());
-    let precision = is_whole.then(|| digits().skip_while(|digit| *digit == b'0').count().max(1))?;
-    u8::try_from(precision)
-        .ok()
-        .filter(|precision| *precision <= DataType::MAX_PRECISION)
-        .map(|precision| DataType::Decimal(precision, 0))
+    let digits = unsigned.strip_suffix('.').unwrap_or(unsigned);
+    let is_whole = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let precision = u8::try_from(digits.trim_start_matches('0').len().max(1)).ok()?;
+    (is_whole && precision <= DataType::MAX_PRECISION).then_some(precision)
 }

@@ -67,7 +67,7 @@ impl Tokens {
         self.tokens.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn value<'a>(&'a self, position: usize, record: &'a str, options: &'a CsvOptions) -> Option<&'a str> {
         let text = match *self.tokens.get(position)? {
             Token::Absent => return None,
@@ -121,13 +121,14 @@ impl Scanner<'_> {
         at
     }
 
-    #[inline]
+    #[inline(always)]
     fn value_end(&self, mut at: usize) -> usize {
-        let first = self.options.punctuation.delimiter.as_bytes()[0];
+        let delimiter = self.options.punctuation.delimiter.as_bytes();
+        let first = delimiter[0];
         let line_end = if self.options.multi_line { b'\n' } else { first };
         loop {
             at = find_either(self.bytes, at, first, line_end);
-            if self.is_value_end(at) {
+            if delimiter.len() == 1 || self.is_value_end(at) {
                 return at;
             }
             at += 1;
@@ -138,7 +139,7 @@ impl Scanner<'_> {
         if self.options.trims_end { text.trim_end_matches(|c| c <= ' ') } else { text }
     }
 
-    #[inline]
+    #[inline(always)]
     fn plain(&self, start: usize) -> (Token, usize) {
         let end = self.value_end(start);
         let length = if self.options.trims_end { self.trimmed(&self.text[start..end]).len() } else { end - start };
@@ -146,6 +147,7 @@ impl Scanner<'_> {
     }
 
     /// Reads the value whose opening quote is just before `start`.
+    #[inline(never)]
     fn quoted(&self, start: usize, quote: u8, out: &mut String) -> Result<(Token, usize)> {
         let Punctuation { escape, escape_escape, .. } = self.options.punctuation;
         let stop = find_either(self.bytes, start, quote, escape.unwrap_or(quote));
@@ -206,19 +208,27 @@ impl Scanner<'_> {
 
 /// The first position from `at` that holds `a` or `b`, or the end. Values are short, so this tests
 /// eight bytes at a time in a register and avoids the set-up of a vector search.
-#[inline]
+#[inline(always)]
 fn find_either(bytes: &[u8], mut at: usize, a: u8, b: u8) -> usize {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
-    while let Some(word) = bytes[at..].first_chunk() {
-        let word = u64::from_le_bytes(*word);
+    let first_in = |word: u64| {
         let found = zero_bytes(word ^ (ONES * u64::from(a))) | zero_bytes(word ^ (ONES * u64::from(b)));
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
+        found.trailing_zeros() as usize / 8
+    };
+    while let Some(word) = bytes[at..].first_chunk() {
+        let found = first_in(u64::from_le_bytes(*word));
+        at += found;
+        if found < 8 {
+            return at;
         }
-        at += 8;
     }
-    bytes[at..].iter().position(|byte| *byte == a || *byte == b).map_or(bytes.len(), |found| at + found)
+    let left = bytes.len() - at;
+    let found = match bytes.last_chunk() {
+        Some(word) if left > 0 => first_in(u64::from_le_bytes(*word) >> (8 * (8 - left))),
+        _ => bytes[at..].iter().position(|byte| *byte == a || *byte == b).unwrap_or(left),
+    };
+    at + found.min(left)
 }
 
 #[cfg(test)]

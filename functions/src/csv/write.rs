@@ -145,7 +145,8 @@ impl CsvWriter {
         if self.trims_start {
             text = text.trim_start_matches(|c| c <= ' ');
         }
-        if self.trims_end {
+        // Spark leaves a value of nothing but blanks to the option for leading ones.
+        if self.trims_end && text.bytes().any(|byte| byte > b' ') {
             text = text.trim_end_matches(|c| c <= ' ');
         }
         if value.is_some() && text.is_empty() {
