@@ -91,6 +91,10 @@ fn spark_precedence_and_abbreviations() {
             ("SELECT a div b + c || d * e", "SELECT concat((a div b) + c, d * e)"),
             ("SELECT a | b ^ c & d >>> 1 = e IS NULL", "SELECT isnull((a | (b ^ (c & (d >>> 1)))) = e)"),
             ("SELECT NOT a LIKE ANY ('x', 'y')", "SELECT NOT (a LIKE 'x' OR a LIKE 'y')"),
+            (
+                "SELECT ~~a, !!b, substr(s FOR 2) FROM t offset WHERE c",
+                "SELECT ~(~a), NOT NOT b, substring(s, 1, 2) FROM t AS offset WHERE c",
+            ),
             ("SELECT a OR b OR c OR d", "SELECT (a OR b) OR (c OR d)"),
             ("SELECT x::map<int,array<int>>", "SELECT CAST(x AS MAP<INT, ARRAY<INT> >)"),
             ("SELECT trim(LEADING 'x' FROM s), substring(s FROM 2 FOR 3)", "SELECT ltrim('x', s), substring(s, 2, 3)"),

@@ -107,6 +107,16 @@ pub(crate) fn tokenize(text: &str, start: Position, dialect: Dialect) -> Result<
                 let value = string_value(source, dialect).map_err(|error| error.at(place.position))?;
                 result.push(Token::SingleQuotedString(value), place);
             }
+            Token::DoubleTilde | Token::DoubleExclamationMark | Token::ExclamationMarkTilde
+                if dialect == Dialect::Spark =>
+            {
+                for (at, sign) in source.char_indices() {
+                    result.push(
+                        if sign == '~' { Token::Tilde } else { Token::ExclamationMark },
+                        place.part(text, at..at + 1),
+                    );
+                }
+            }
             Token::ShiftRight => {
                 result.push(Token::Gt, place.part(text, 0..1));
                 result.push(Token::Gt, place.part(text, 1..2));

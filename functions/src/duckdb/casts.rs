@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
 use arrow::datatypes::IntervalMonthDayNano;
 use headrace_plan::DataType::{self, *};
 use headrace_plan::{Error, Result, StructField};
@@ -12,7 +12,7 @@ use super::coercion::{as_decimal, is_unnamed};
 use super::print::printer;
 use super::read;
 use crate::access::struct_column;
-use crate::cast::{cast_array, parse};
+use crate::cast::{cast_array, parse, print_all};
 use crate::collections::lists::Lists;
 use crate::decimal::{POWERS_OF_TEN, Rounding, shift, within};
 use crate::errors::{OrError, mismatch};
@@ -135,7 +135,7 @@ impl Cast {
             IntervalMonthDayNano::new(months, (micros / MICROS_PER_DAY) as i32, micros % MICROS_PER_DAY * 1000)
         };
         match (from, to) {
-            (_, String) => Ok(self.print(array, from)),
+            (_, String) => Ok(print_all(array, &printer(array, from, self.zone))),
             (String, _) => self.parse(array, to),
             (Float, _) => self.convert(&cast_array(array, from, &Double, self.mode, self.zone)?, &Double, to),
             (Double, Decimal(width, scale)) => {
@@ -176,17 +176,6 @@ impl Cast {
         };
         let columns = sources(from, to).zip(to).map(column).collect::<Result<_>>()?;
         Ok(Arc::new(StructArray::try_new(struct_fields(to), columns, structs.nulls().cloned()).or_error()?))
-    }
-
-    fn print(&self, array: &ArrayRef, from: &DataType) -> ArrayRef {
-        let print = printer(array, from, self.zone);
-        let (mut builder, mut text) = (StringViewBuilder::with_capacity(array.len()), std::string::String::new());
-        for row in 0..array.len() {
-            text.clear();
-            print(row, &mut text);
-            builder.append_option(array.is_valid(row).then_some(&text));
-        }
-        Arc::new(builder.finish())
     }
 
     fn parse(&self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {

@@ -9,6 +9,7 @@ use headrace_plan::{Dialect, Error, Result, StructField};
 use headrace_sql::duckdb_type_name;
 
 use super::as_spark;
+use crate::coercion::later_in;
 use crate::collections::lists::comparator;
 use crate::errors::mismatch;
 use crate::{Call, Family, Function, Kernel, MANY, Typed, lookup};
@@ -45,10 +46,6 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
 }
 
 fn wider(left: &DataType, right: &DataType) -> Option<DataType> {
-    let later_in = |order: &[DataType]| {
-        let place = |data_type| order.iter().position(|entry| entry == data_type);
-        Some(order[place(left)?.max(place(right)?)].clone())
-    };
     match (left, right) {
         _ if left == right => Some(left.clone()),
         (Null, other) | (other, Null) => Some(other.clone()),
@@ -68,7 +65,7 @@ fn wider(left: &DataType, right: &DataType) -> Option<DataType> {
             Some(DataType::map(wider(left_key, right_key)?, wider(left, right)?))
         }
         (Struct(left), Struct(right)) => wider_struct(left, right).map(Struct),
-        _ => later_in(&INTEGERS).or_else(|| later_in(&INSTANTS)),
+        _ => later_in(&INTEGERS, left, right).or_else(|| later_in(&INSTANTS, left, right)),
     }
 }
 
