@@ -177,7 +177,8 @@ static SLICE: Kernel = Kernel::new("slice", |args| {
         Ok(range.skip(skipped).take(length))
     })
 })
-.strict();
+.strict()
+.raising();
 
 fn insert_at_end(mut call: Call, position: i32) -> Result<Typed> {
     let result = unify_with_elements(&mut call, 0, 1, tightest)?;
@@ -208,7 +209,8 @@ static INSERT: Kernel = Kernel::new("array_insert", |args| {
         Ok(true)
     })?;
     picks.lists(&values)
-});
+})
+.raising();
 
 static REPEAT: Kernel = Kernel::new("array_repeat", |args| {
     let (counts, mask) = (args.column::<i32>(1)?, row_mask(args, 0));

@@ -173,7 +173,8 @@ static TRANSFORM_KEYS: Kernel = Kernel::prepared("transform_keys", |setup| {
         Ok(Entries::new(shape, results, Arc::clone(elements.as_struct().column(1))))
     })
 })
-.strict();
+.strict()
+.raising();
 
 static TRANSFORM_VALUES: Kernel = Kernel::new("transform_values", |args| {
     let Applied { shape, elements, results } = apply_to_each(args)?;

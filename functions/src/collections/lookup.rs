@@ -125,7 +125,7 @@ fn by_index(args: &Args, class: &str, remedy: &str, skipped: impl Fn(i64, i64) -
 }
 
 static FROM_ZERO: Kernel =
-    Kernel::new("array_item", |args| by_index(args, "INVALID_ARRAY_INDEX", "get", |index, _| Ok(index)));
+    Kernel::new("array_item", |args| by_index(args, "INVALID_ARRAY_INDEX", "get", |index, _| Ok(index))).raising();
 
 static FROM_ONE: Kernel = Kernel::new("element_at", |args| {
     by_index(args, "INVALID_ARRAY_INDEX_IN_ELEMENT_AT", "try_element_at", |index, length| match index {
@@ -133,7 +133,8 @@ static FROM_ONE: Kernel = Kernel::new("element_at", |args| {
         1.. => Ok(index - 1),
         _ => Ok(length + index),
     })
-});
+})
+.raising();
 
 static MAP_VALUE: Kernel = Kernel::new("map_value", |args| {
     let maps = Lists::arg(args, 0);

@@ -164,7 +164,8 @@ static MAP: Kernel = Kernel::prepared("map", |setup| {
         let (keys, values) = (key_picks.take(&keys)?, value_picks.take(&values)?);
         Ok(Entries::new(key_picks, keys, values))
     })
-});
+})
+.raising();
 
 static FROM_ARRAYS: Kernel = Kernel::prepared("map_from_arrays", |setup| {
     map_maker(setup, |args| {
@@ -186,7 +187,8 @@ static FROM_ARRAYS: Kernel = Kernel::prepared("map_from_arrays", |setup| {
         Ok(Entries::new(shape, keys, values))
     })
 })
-.strict();
+.strict()
+.raising();
 
 static FROM_ENTRIES: Kernel = Kernel::prepared("map_from_entries", |setup| {
     map_maker(setup, |args| {
@@ -198,7 +200,8 @@ static FROM_ENTRIES: Kernel = Kernel::prepared("map_from_entries", |setup| {
         })?;
         Entries::picked(picks, &lists.values)
     })
-});
+})
+.raising();
 
 fn map_concat(mut call: Call) -> Result<Typed> {
     let count = call.args.len();
@@ -218,7 +221,8 @@ fn map_concat(mut call: Call) -> Result<Typed> {
 static CONCAT: Kernel = Kernel::prepared("map_concat", |setup| {
     map_maker(setup, |args| end_to_end(args).and_then(|(picks, entries)| Entries::picked(picks, &entries)))
 })
-.strict();
+.strict()
+.raising();
 
 static KEYS: Kernel = Kernel::new("map_keys", |args| entry_column(args, 0)).strict();
 
@@ -258,7 +262,8 @@ static FROM_TEXT: Kernel = Kernel::prepared("str_to_map", |setup| {
         Ok(Entries::new(shape, Arc::new(keys.finish()), Arc::new(values.finish())))
     })
 })
-.strict();
+.strict()
+.raising();
 
 /// The text before the first delimiter, and after it if there is one. An empty match at either end is none.
 fn cut<'a>(text: &'a str, delimiter: &mut Matcher) -> Result<(&'a str, Option<&'a str>)> {

@@ -73,7 +73,8 @@ static INTEGERS: Kernel = Kernel::new("sequence", |args| {
         count_from(start, step, (i128::from(stop) - i128::from(start)).checked_div(step.into()).unwrap_or(0) + 1, out)
     })
 })
-.strict();
+.strict()
+.raising();
 
 /// Months and days move the wall clock, and microseconds the instant.
 #[derive(Clone, Copy)]
@@ -161,4 +162,5 @@ static INSTANTS: Kernel = Kernel::prepared("sequence_of_instants", |setup| {
         })
     })
 })
-.strict();
+.strict()
+.raising();

@@ -271,7 +271,8 @@ static MAKE_TIME: Kernel = Kernel::new("duckdb_make_time", |args| {
         time.map(Some).ok_or_else(|| Error::failed(format!("There is no time {hour}:{minute}:{second}.")))
     })
 })
-.strict();
+.strict()
+.raising();
 
 fn make_timestamp(mut call: Call) -> Result<Typed> {
     match call.args.len() {
@@ -289,7 +290,8 @@ static FROM_SECONDS: Kernel = Kernel::new("duckdb_to_timestamp", |args| {
         in_range((seconds.abs() < 9.2e12).then(|| (seconds * 1e6).round_ties_even() as i64), "The timestamp")
     })
 })
-.strict();
+.strict()
+.raising();
 
 fn from_epoch(mut call: Call, micros_per_unit: i64) -> Result<Typed> {
     expect(&mut call, &[Long])?;
@@ -300,7 +302,8 @@ fn from_epoch(mut call: Call, micros_per_unit: i64) -> Result<Typed> {
 static FROM_EPOCH: Kernel = Kernel::new("duckdb_from_epoch", |args| {
     args.try_map2(|count: i64, size| in_range(count.checked_mul(size), "The timestamp"))
 })
-.strict();
+.strict()
+.raising();
 
 fn to_epoch(mut call: Call, nanos_per_unit: i64) -> Result<Typed> {
     expect_instant(&mut call, 0)?;

@@ -309,7 +309,8 @@ static CHR: Kernel = Kernel::new("duckdb_chr", |args| {
         Ok(true)
     })
 })
-.strict();
+.strict()
+.raising();
 
 static HAMMING: Kernel = Kernel::new("duckdb_hamming", |args| {
     args.try_map2(|left: &str, right: &str| match left.len() == right.len() && !left.is_empty() {
@@ -317,7 +318,8 @@ static HAMMING: Kernel = Kernel::new("duckdb_hamming", |args| {
         false => Err(Error::failed("`hamming` takes two strings of the same length that are not empty.")),
     })
 })
-.strict();
+.strict()
+.raising();
 
 /// DuckDB's measures compare bytes, so each byte of other text than ASCII stands as a character.
 fn measure<T: Output>(args: &Args, measure: impl Fn(&str, &str) -> T) -> Result<ArrayRef> {
@@ -347,11 +349,13 @@ static FROM_BASE64: Kernel = Kernel::new("duckdb_from_base64", |args| {
         STANDARD.decode(text).map(Some).map_err(|_| Error::failed(format!("'{text}' is not Base64.")))
     })
 })
-.strict();
+.strict()
+.raising();
 
 static DECODE: Kernel = Kernel::new("duckdb_decode", |args| {
     args.try_map1(|bytes: &[u8]| {
         str::from_utf8(bytes).map(Some).map_err(|_| Error::failed("`decode` was given bytes that are not UTF-8."))
     })
 })
-.strict();
+.strict()
+.raising();
