@@ -97,6 +97,11 @@ def test_a_large_random_cte_cannot_be_read_twice(embedded):
     assert "Write it to a table first" in embedded.error(text)
 
 
+def test_random_outer_rows_are_not_computed_twice(embedded):
+    text = "SELECT (SELECT count(*) FROM range(9) WHERE id < v) FROM (SELECT rand() * 9 AS v FROM range(3))"
+    assert "equalities alone" in embedded.error(text)
+
+
 def correlated_query(rng):
     """A subquery over `u` that uses the columns of `t`, in a form that both dialects read alike."""
     link = " AND ".join(

@@ -7,6 +7,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, FetchType, Join, JoinType, Limit, LogicalPlan, Operator, Projection, SkipType,
@@ -18,7 +19,7 @@ use headrace_plan::{Error, Result};
 use super::{Correlation, substitute};
 use crate::build::{self, Plan, Values, column, ids, named, not_distinct, unchanged};
 use crate::node::Id;
-use crate::rewrite::{conjuncts, replace, uses};
+use crate::rewrite::{conjuncts, is_random, replace, uses};
 
 /// A plan without parameters, and how its rows belong to the outer rows.
 struct Pulled {
@@ -273,6 +274,14 @@ impl Correlation<'_> {
     }
 
     fn domain(&self) -> Result<(Plan, Vec<Id>)> {
+        // The outer plan runs a second time, and must give the same arguments.
+        let has_random = |node: &LogicalPlan| Ok(node.expressions().iter().any(is_random));
+        if self.resolver.shared.random_values.get() > 0 && self.outer.exists(has_random).or_error()? {
+            return Err(Error::unsupported(
+                "Over rows with random values, a subquery must be tied to the outer query by equalities alone. \
+                 Write those rows to a table first.",
+            ));
+        }
         let domain = self.new_domain_ids();
         let values = domain.iter().cloned().zip(self.arguments.iter().map(|(_, argument)| argument.clone())).collect();
         Ok((build::aggregate(build::project(Arc::clone(self.outer), values)?, &domain, Vec::new())?, domain))
