@@ -172,6 +172,15 @@ def test_column_mapping(headrace, mode):
     assert headrace.sql("SELECT * FROM delta.`t` WHERE part = 7 AND renamed = 1").to_pylist() == expected
 
 
+def test_type_widening(embedded):
+    root = embedded.cwd / "t"
+    write_parquet(root / "f.parquet", {"n": pa.array([7], pa.int32()), "money": [Decimal("1.5")]})
+    write_log(root, [field("n", "long"), field("money", "decimal(9,3)")], [{"path": "f.parquet"}], ["typeWidening"])
+    table = embedded.sql("SELECT * FROM delta.`t`")
+    assert table.schema.types == [pa.int64(), pa.decimal128(9, 3)]
+    assert table.to_pylist() == [{"n": 7, "money": Decimal("1.5")}]
+
+
 def test_refusals_name_the_cause(embedded):
     write_log(embedded.cwd / "future", [field("n", "long")], [], ["teleportation"])
     assert "teleportation" in embedded.error("SELECT * FROM delta.`future`")

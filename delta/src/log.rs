@@ -5,7 +5,7 @@ use std::sync::Arc;
 use deltalake_core::DeltaTableError;
 use deltalake_core::logstore::{LogStoreRef, StorageConfig, default_logstore};
 use headrace_plan::{Error, Result};
-use headrace_storage::{Location, Stores, store_error};
+use headrace_storage::{Location, Stores, store_error, without_queries};
 use object_store::prefix::PrefixStore;
 
 pub(crate) const LOG_FOLDER: &str = "_delta_log";
@@ -29,6 +29,9 @@ pub fn log_error(location: &Location, error: DeltaTableError) -> Error {
             Error::analysis("DELTA_MISSING_DELTA_TABLE", format!("`{location}` is not a Delta table: it has no log."))
         }
         DeltaTableError::ObjectStore { source } => store_error(location, source),
-        error => Error::failed(format!("The Delta log of `{location}` cannot be used: {error}")),
+        error => Error::failed(format!(
+            "The Delta log of `{location}` cannot be used: {}",
+            without_queries(&error.to_string())
+        )),
     }
 }

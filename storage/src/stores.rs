@@ -183,8 +183,8 @@ fn missing_file(location: &Location) -> Error {
     )
 }
 
-/// A request's query can hold a signature.
-fn without_queries(message: &str) -> String {
+/// `message` without the queries of its URLs, which can hold signatures.
+pub fn without_queries(message: &str) -> String {
     let words = message.split(' ').map(|word| match word.split_once('?') {
         Some((address, _)) if address.contains("://") => address,
         _ => word,
