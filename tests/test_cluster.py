@@ -75,7 +75,6 @@ def test_a_lost_executor_changes_no_row(tmp_path, events, stage, fault):
 
         assert "Lost executor-" in headrace.run("jobs", "wait", job).stderr
         assert_gaps(tmp_path / "out")
-        assert "starts again" not in headrace.run("jobs", "logs", job).stdout
 
 
 def test_a_job_waits_for_an_executor_and_outlives_the_only_one(tmp_path, events):

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use headrace_client::Client;
 use headrace_engine::{Embedded, Engine, Events, Job, Resources, Threads};
@@ -14,6 +15,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::console::Console;
+
+/// An optimiser cannot be interrupted, so the wait has an end. A commit is safe to leave at any point.
+const CLEAR_UP_TIME: Duration = Duration::from_secs(10);
 
 pub struct Launcher {
     runtime: Threads,
@@ -135,6 +139,7 @@ impl Interrupts {
         }
         tokio::select! {
             (outcome, _) = async { tokio::join!(job, stop) } => outcome,
+            () = tokio::time::sleep(CLEAR_UP_TIME) => Err(Error::cancelled()),
             () = self.next() => Err(Error::cancelled()),
         }
     }
