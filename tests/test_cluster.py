@@ -183,3 +183,8 @@ def test_an_executor_leaves_no_files(tmp_path):
         cluster.executors[0].terminate()
         assert cluster.executors[0].wait(30) == 0
         assert not list((tmp_path / "executor0").iterdir())
+
+
+def test_tasks_do_not_repeat_each_others_seeded_values(clustered, events):
+    query = f"SELECT count(DISTINCT r) FROM (SELECT rand(7) AS r FROM parquet.`{events}` WHERE key < 500)"
+    assert clustered.rows(query, conf=MANY_TASKS) == [(ROWS // KEYS * 500,)]

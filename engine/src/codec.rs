@@ -17,15 +17,17 @@ use headrace_storage::write::WriteCodec;
 pub struct PlanCodec {
     /// A node's last byte is its codec's place here.
     nodes: Vec<Arc<dyn PhysicalExtensionCodec>>,
+    partition: u32,
 }
 
 /// For codecs whose nodes hold expressions.
 pub type FunctionCodec = Arc<dyn PhysicalExtensionCodec>;
 
 impl PlanCodec {
-    /// `exchanges` makes the codec for the nodes at the ends of a stage.
-    pub fn new<C: PhysicalExtensionCodec>(exchanges: impl FnOnce(FunctionCodec) -> C) -> Self {
-        let functions: FunctionCodec = Arc::new(Self { nodes: Vec::new() });
+    /// `exchanges` makes the codec for the nodes at the ends of a stage. `partition` is the first of the
+    /// task whose plan is decoded, which seeded random functions add to their seeds.
+    pub fn new<C: PhysicalExtensionCodec>(partition: u32, exchanges: impl FnOnce(FunctionCodec) -> C) -> Self {
+        let functions: FunctionCodec = Arc::new(Self { nodes: Vec::new(), partition });
         Self {
             nodes: vec![
                 Arc::new(ScanCodec),
@@ -33,6 +35,7 @@ impl PlanCodec {
                 Arc::new(OperatorCodec::new(Arc::clone(&functions))),
                 Arc::new(exchanges(functions)),
             ],
+            partition,
         }
     }
 }
@@ -76,7 +79,7 @@ impl PhysicalExtensionCodec for PlanCodec {
     }
 
     fn try_decode_udf(&self, name: &str, buffer: &[u8]) -> Result<Arc<ScalarUDF>> {
-        codec::decode_udf(name, buffer)
+        codec::decode_udf(name, buffer, self.partition)
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, buffer: &mut Vec<u8>) -> Result<()> {

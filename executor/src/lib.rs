@@ -15,10 +15,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::execution::SessionState;
-use headrace_engine::{Engine, Mode, PlanCodec, Resources, Threads};
+use headrace_engine::{Engine, Mode, Resources, Threads};
 use headrace_plan::{Error, ErrorKind, Result, Settings};
 use headrace_proto::{Address, Token, transport};
-use headrace_shuffle::{ShuffleCodec, ShuffleStore, flight_service};
+use headrace_shuffle::{ShuffleStore, flight_service};
 use tokio::runtime::Handle;
 use tonic::service::interceptor::InterceptedService;
 use tracing::warn;
@@ -41,7 +41,6 @@ struct Executor {
     options: ExecutorOptions,
     flight: Address,
     state: SessionState,
-    codec: PlanCodec,
     store: Arc<ShuffleStore>,
     compute: Handle,
 }
@@ -59,14 +58,7 @@ pub async fn serve(options: ExecutorOptions) -> Result<()> {
     let server = transport::server()
         .add_service(InterceptedService::new(flight_service(Arc::clone(&store)), options.token.guard()))
         .serve_with_incoming(transport::incoming(listener));
-    let executor = Arc::new(Executor {
-        state,
-        codec: PlanCodec::new(ShuffleCodec::new),
-        compute: Handle::clone(&compute),
-        options,
-        flight,
-        store,
-    });
+    let executor = Arc::new(Executor { state, compute: Handle::clone(&compute), options, flight, store });
     tokio::select! {
         stopped = server => stopped.map_err(Error::failed),
         refusal = keep_joining(executor) => Err(refusal),

@@ -91,7 +91,7 @@ impl Membership {
         }
     }
 
-    fn start(&mut self, Task { attempt, plan, partitions, superseded }: Task) {
+    fn start(&mut self, Task { attempt, plan, first_partition, partitions, superseded }: Task) {
         let store = Arc::clone(&self.executor.store);
         store.open(attempt);
         self.stored.insert(attempt);
@@ -104,7 +104,7 @@ impl Membership {
             fetcher: Arc::clone(&self.fetcher),
         };
         let decoded = Arc::default();
-        let work = crate::task::run(Arc::clone(&self.executor), plan, shuffle, Arc::clone(&decoded));
+        let work = crate::task::run(Arc::clone(&self.executor), plan, first_partition, shuffle, Arc::clone(&decoded));
         let abort = self.tasks.spawn_on(work, &self.executor.compute);
         self.running.insert(abort.id(), Running { attempt, abort, plan: decoded });
     }

@@ -9,10 +9,10 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, Partitioning, collect_partitioned};
 use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
-use headrace_engine::reading;
+use headrace_engine::{PlanCodec, reading};
 use headrace_functions::errors::from_datafusion;
 use headrace_proto::tasks::{InputLost, TaskFailure, TaskOutput};
-use headrace_shuffle::{FETCHED_BYTES, TaskShuffle};
+use headrace_shuffle::{FETCHED_BYTES, ShuffleCodec, TaskShuffle};
 
 use crate::Executor;
 
@@ -20,13 +20,15 @@ use crate::Executor;
 pub async fn run(
     executor: Arc<Executor>,
     plan: Vec<u8>,
+    first_partition: u32,
     shuffle: TaskShuffle,
     decoded: Arc<OnceLock<Arc<dyn ExecutionPlan>>>,
 ) -> Result<TaskOutput, TaskFailure> {
     let attempt = shuffle.attempt;
     let config = executor.state.config().clone().with_extension(Arc::new(shuffle));
     let context = Arc::new(TaskContext::from(&executor.state).with_session_config(config));
-    let plan = physical_plan_from_bytes_with_extension_codec(&plan, &context, &executor.codec)
+    let codec = PlanCodec::new(first_partition, ShuffleCodec::new);
+    let plan = physical_plan_from_bytes_with_extension_codec(&plan, &context, &codec)
         .and_then(without_exchanges)
         .map_err(classify)?;
     let plan = decoded.get_or_init(|| plan);

@@ -39,18 +39,21 @@ fn fault(cause: impl std::fmt::Display) -> DataFusionError {
 pub fn encode_udf(udf: &ScalarUDF, buffer: &mut Vec<u8>) -> DataFusionResult<()> {
     let Some(udf) = KernelUdf::of(udf) else { return Ok(()) };
     let encode = |Closure { body, parameter_count, captures, result }| {
-        let body = serialize_expr(&body, &LambdaCodec).map_err(fault)?.encode_to_vec();
+        let body = serialize_expr(&body, &LambdaCodec::default()).map_err(fault)?.encode_to_vec();
         Ok(EncodedClosure { body, parameter_count, captures, result })
     };
     let closures: Vec<_> = udf.closures.iter().cloned().map(encode).collect::<DataFusionResult<_>>()?;
     serde_json::to_writer(buffer, &(&udf.setup, closures)).map_err(fault)
 }
 
-pub fn decode_udf(name: &str, bytes: &[u8]) -> DataFusionResult<Arc<ScalarUDF>> {
-    let (setup, closures): (Setup, Vec<EncodedClosure>) = from_json(name, bytes)?;
+/// `partition` is the first of the task that will run the function.
+pub fn decode_udf(name: &str, bytes: &[u8], partition: u32) -> DataFusionResult<Arc<ScalarUDF>> {
+    let (mut setup, closures): (Setup, Vec<EncodedClosure>) = from_json(name, bytes)?;
+    setup.partition = partition;
     let decode = |EncodedClosure { body, parameter_count, captures, result }| {
         let body = LogicalExprNode::decode(body.as_slice()).map_err(fault)?;
-        let body: Expr = parse_expr(&body, &SessionContext::new().task_ctx(), &LambdaCodec).map_err(fault)?;
+        let body: Expr =
+            parse_expr(&body, &SessionContext::new().task_ctx(), &LambdaCodec { partition }).map_err(fault)?;
         Ok(Closure { body, parameter_count, captures, result })
     };
     let closures = closures.into_iter().map(decode).collect::<DataFusionResult<_>>()?;
@@ -78,8 +81,10 @@ fn from_json<'a, T: Deserialize<'a>>(name: &str, bytes: &'a [u8]) -> DataFusionR
 }
 
 /// A lambda's body holds scalar functions, and never a plan.
-#[derive(Debug)]
-struct LambdaCodec;
+#[derive(Debug, Default)]
+struct LambdaCodec {
+    partition: u32,
+}
 
 impl LogicalExtensionCodec for LambdaCodec {
     fn try_decode(&self, _: &[u8], _: &[LogicalPlan], _: &TaskContext) -> DataFusionResult<Extension> {
@@ -110,7 +115,7 @@ impl LogicalExtensionCodec for LambdaCodec {
     }
 
     fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> DataFusionResult<Arc<ScalarUDF>> {
-        decode_udf(name, bytes)
+        decode_udf(name, bytes, self.partition)
     }
 
     fn try_encode_udf(&self, udf: &ScalarUDF, buffer: &mut Vec<u8>) -> DataFusionResult<()> {

@@ -9,7 +9,7 @@ use crate::kernel::{Body, Kernel, Setup, body};
 use crate::{Call, Family, Function, Typed};
 
 const SEEDED: &str = "With a seed, one partition gets Spark's values. Over several, the values that each row gets depend on \
-                      the order in which partitions run, and every task on a cluster starts the sequence again.";
+                      the order in which partitions run.";
 
 pub(crate) static FAMILY: Family = Family {
     functions: &[
@@ -97,7 +97,9 @@ fn seeded(call: &Call, index: usize, kernel: &'static Kernel, args: Vec<Typed>, 
 }
 
 fn generator(setup: &Setup) -> Result<Mutex<XorShift>> {
-    Ok(Mutex::new(XorShift::new(setup.parameters::<Option<i64>>()?.unwrap_or_else(rand::random))))
+    let seed = setup.parameters::<Option<i64>>()?.unwrap_or_else(rand::random);
+    // As in Spark, so that tasks do not repeat each other's values.
+    Ok(Mutex::new(XorShift::new(seed.wrapping_add(setup.partition.into()))))
 }
 
 fn doubles(setup: &Setup, next: impl Fn(&mut XorShift) -> f64 + Send + Sync + 'static) -> Result<Body> {

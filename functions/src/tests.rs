@@ -80,7 +80,7 @@ fn a_lambda_survives_encoding() {
         let Expr::ScalarFunction(mut call) = node else { return Ok(Transformed::no(node)) };
         let mut bytes = Vec::new();
         codec::encode_udf(&call.func, &mut bytes)?;
-        call.func = codec::decode_udf(call.func.name(), &bytes)?;
+        call.func = codec::decode_udf(call.func.name(), &bytes, 0)?;
         Ok(Transformed::yes(Expr::ScalarFunction(call)))
     };
     let decoded = Typed { expr: original.expr.clone().transform(travel).unwrap().data, ..original.clone() };

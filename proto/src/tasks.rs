@@ -111,6 +111,8 @@ pub struct Task {
     /// The stage, cut down to this task's partitions.
     #[serde(with = "serde_bytes")]
     pub plan: Vec<u8>,
+    /// The first of the stage's partitions that the task reads.
+    pub first_partition: u32,
     /// What the plan's partitions are called in the whole stage, if it does not hash its output.
     pub partitions: Vec<u32>,
     /// Outputs that `plan` names, but that a later attempt has replaced.

@@ -65,7 +65,7 @@ impl Cluster {
             Arc::new(default_session_builder),
             Arc::new(default_config_producer),
         );
-        let plans = Arc::new(PlanCodec::new(ExchangeEncoder::new));
+        let plans = Arc::new(PlanCodec::new(0, ExchangeEncoder::new));
         let codec = BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), plans);
         let metrics = Arc::new(NoopMetricsCollector::default());
         let mut ballista = SchedulerServer::new("headrace".to_owned(), state, codec, Arc::new(config), metrics);

@@ -74,6 +74,9 @@ pub struct Setup {
     pub dialect: Dialect,
     pub time_zone: String,
     origin: Option<String>,
+    /// The first partition of the task that decoded the call.
+    #[serde(skip)]
+    pub partition: u32,
 }
 
 impl Setup {
@@ -93,6 +96,7 @@ impl Setup {
             dialect: semantics.dialect,
             time_zone: semantics.time_zone.clone(),
             origin: semantics.origin.clone(),
+            partition: 0,
         })
     }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use datafusion::logical_expr::{Expr, JoinType};
 use headrace_functions::conditional::coalesce;
 use headrace_plan::relation::{Join, JoinCriteria, JoinKind};
-use headrace_plan::{Error, Result};
+use headrace_plan::{Error, Relation, Result};
 
 use crate::build::{self, Plan, Values};
 use crate::expr::{Clause, Parameter, Pending};
@@ -19,6 +19,10 @@ type SharedColumn = (usize, usize);
 
 impl Resolver<'_> {
     pub(super) fn join(&self, Join { left, right, kind, criteria, lateral }: &Join) -> Result<Node> {
+        // Spark turns a lateral generator without a condition into a plain one, whatever the join's type.
+        let is_plain_generator =
+            *lateral && !self.is_duckdb() && *criteria == JoinCriteria::None && is_generator(right);
+        let kind = if is_plain_generator && *kind == JoinKind::Left { &JoinKind::Inner } else { kind };
         let left = self.relation(left)?;
         // In DuckDB's dialect every join may be lateral.
         let (right, parameters) = if *lateral || self.is_duckdb() {
@@ -180,6 +184,14 @@ impl Resolver<'_> {
             columns.extend(hidden.into_iter().chain(merged.iter().map(|(_, key)| key.clone())).chain(rest));
         }
         Ok(Node::new(build::extend(plan, values)?, columns))
+    }
+}
+
+fn is_generator(relation: &Relation) -> bool {
+    match relation {
+        Relation::Alias { input, .. } => is_generator(input),
+        Relation::TableFunction(call) => call.name != "range",
+        _ => false,
     }
 }
 

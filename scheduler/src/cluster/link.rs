@@ -156,10 +156,17 @@ impl Link {
                 }
             };
         let attempt = AttemptId(self.cluster.next_number());
-        let partitions = stage.task_infos[task_id as usize].global_input_partition_ids.len();
+        let inputs = &stage.task_infos[task_id as usize].global_input_partition_ids;
+        let (partitions, first_partition) = (inputs.len(), *inputs.first()? as u32);
         let executor = self.hello.id.clone();
         record.attempts.insert(attempt, Attempt { executor, stage: key, partitions, reading: Reading::default() });
-        let task = Task { attempt, plan: task.plan, partitions: task.global_output_partition_ids, superseded };
+        let task = Task {
+            attempt,
+            plan: task.plan,
+            first_partition,
+            partitions: task.global_output_partition_ids,
+            superseded,
+        };
         self.cluster.tell(&self.hello.id, ToExecutor::Run(task));
         let launched = Launched {
             run: Arc::clone(&run),
