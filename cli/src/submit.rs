@@ -57,7 +57,10 @@ pub fn submit(args: SubmitArgs) -> Result<()> {
         "py" => return Err(Error::unsupported(NO_PYTHON)),
         "jar" => return Err(Error::unsupported(NO_JVM)),
         _ => {
-            return Err(Error::invalid(format!("{} is neither a Flow (.yaml) nor a SQL script (.sql).", app.display())));
+            return Err(Error::invalid(format!(
+                "{} is neither a Flow (.yaml) nor a SQL script (.sql).",
+                app.display()
+            )));
         }
     };
     let mut spec = spec(&job, &settings, program, &name)?;

@@ -30,40 +30,91 @@ pub enum Literal {
     Long(i64),
     Float(f32),
     Double(f64),
-    Decimal { unscaled: i128, precision: u8, scale: u8 },
+    Decimal {
+        unscaled: i128,
+        precision: u8,
+        scale: u8,
+    },
     String(String),
     Binary(Vec<u8>),
     /// `DATE '...'`, `TIMESTAMP '...'` and the like, which the resolver reads in the session's zone.
-    Typed { text: String, data_type: DataType },
-    YearMonthInterval { months: i32, first: IntervalField, last: IntervalField },
-    DayTimeInterval { micros: i64, first: IntervalField, last: IntervalField },
-    CalendarInterval { months: i32, days: i32, micros: i64 },
+    Typed {
+        text: String,
+        data_type: DataType,
+    },
+    YearMonthInterval {
+        months: i32,
+        first: IntervalField,
+        last: IntervalField,
+    },
+    DayTimeInterval {
+        micros: i64,
+        first: IntervalField,
+        last: IntervalField,
+    },
+    CalendarInterval {
+        months: i32,
+        days: i32,
+        micros: i64,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Expr {
     Literal(Literal),
     /// `a`, `t.a` or `t.a.field`; also a lambda's parameter or a variable.
-    Column { parts: Vec<String>, position: Option<Position> },
+    Column {
+        parts: Vec<String>,
+        position: Option<Position>,
+    },
     Star(Star),
     /// A function or an operator; see [`Call`].
     Call(Box<Call>),
     /// Several names are for a generator's columns.
-    Alias { expr: Box<Expr>, names: Vec<String> },
-    Cast { expr: Box<Expr>, to: DataType, is_try: bool },
+    Alias {
+        expr: Box<Expr>,
+        names: Vec<String>,
+    },
+    Cast {
+        expr: Box<Expr>,
+        to: DataType,
+        is_try: bool,
+    },
     /// With an operand, each condition is a value to compare it with.
-    Case { operand: Option<Box<Expr>>, branches: Vec<(Expr, Expr)>, otherwise: Option<Box<Expr>> },
+    Case {
+        operand: Option<Box<Expr>>,
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Option<Box<Expr>>,
+    },
     /// `base.name`, where `base` is not a plain name.
-    Field { base: Box<Expr>, name: String },
+    Field {
+        base: Box<Expr>,
+        name: String,
+    },
     /// `base[index]`.
-    Subscript { base: Box<Expr>, index: Box<Expr> },
-    Lambda { parameters: Vec<String>, body: Box<Expr> },
-    Window { call: Box<Call>, window: Box<WindowSpec> },
+    Subscript {
+        base: Box<Expr>,
+        index: Box<Expr>,
+    },
+    Lambda {
+        parameters: Vec<String>,
+        body: Box<Expr>,
+    },
+    Window {
+        call: Box<Call>,
+        window: Box<WindowSpec>,
+    },
     ScalarSubquery(Box<Relation>),
     Exists(Box<Relation>),
-    InSubquery { values: Vec<Expr>, query: Box<Relation> },
+    InSubquery {
+        values: Vec<Expr>,
+        query: Box<Relation>,
+    },
     /// `name => value`, as a function's argument.
-    NamedArgument { name: String, value: Box<Expr> },
+    NamedArgument {
+        name: String,
+        value: Box<Expr>,
+    },
     /// `:name`.
     Parameter(String),
 }

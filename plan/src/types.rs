@@ -163,7 +163,11 @@ impl fmt::Display for DataType {
             Self::Timestamp => f.write_str("timestamp"),
             Self::TimestampNtz => f.write_str("timestamp_ntz"),
             Self::YearMonthInterval(first, last) | Self::DayTimeInterval(first, last) => {
-                if first == last { write!(f, "interval {first}") } else { write!(f, "interval {first} to {last}") }
+                if first == last {
+                    write!(f, "interval {first}")
+                } else {
+                    write!(f, "interval {first} to {last}")
+                }
             }
             Self::CalendarInterval => f.write_str("interval"),
             Self::Array(element) => write!(f, "array<{element}>"),
