@@ -69,6 +69,18 @@ def test_merge(headrace):
     assert sum(row[1] == "z" for row in after) == affected
 
 
+def test_merge_reads_only_the_partitions_of_its_source(headrace):
+    run(headrace, CREATE)
+    for file in (headrace.cwd / "spark-warehouse/t/day=2").glob("*.parquet"):
+        file.write_bytes(b"Reading this would fail the job.")
+    counts = headrace.rows("""MERGE INTO t USING (VALUES (1, 'x', 1L), (3, 'y', 3L), (4, 'z', NULL)) s(id, name, day)
+        ON t.id = s.id AND s.day = t.day
+        WHEN MATCHED AND t.name = 'a' THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""")
+    assert counts == [(3, 1, 0, 2)]
+    after = headrace.rows("SELECT * FROM t WHERE NOT day <=> 2 ORDER BY id, day")
+    assert after == [(1, "x", 1), (2, "b", 1), (3, "y", 3), (4, "z", None), (4, None, 3)]
+
+
 def test_struct_fields_are_assigned_and_evolve_by_name(embedded):
     save(embedded, "SELECT 1 id, named_struct('a', 1, 'b', 'x') s, array(named_struct('p', 1, 'q', 2)) l")
     reordered = "SELECT array(named_struct('q', 4, 'p', 3)) l, named_struct('c', true, 'a', 2) s, 2 id, 'new' extra"

@@ -18,8 +18,9 @@ use crate::stages::{Stages, planning_state};
 
 /// How often a plan starts from the beginning, when Ballista cannot repair it or its result is lost.
 const MOST_RUNS: usize = 4;
-/// A larger input gets more partitions than there are cores, which bounds what one lost task costs.
-const BYTES_PER_TASK: u64 = 2 << 30;
+/// A larger input gets more partitions than there are cores, which bounds what one lost task costs, and lets
+/// each task reuse the memory of the one before.
+const BYTES_PER_TASK: u64 = 512 << 20;
 /// A larger result is passed on as it arrives, and so cannot be computed again if its executor is lost.
 const BUFFERED_RESULT_BYTES: u64 = 32 << 20;
 

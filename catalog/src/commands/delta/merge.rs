@@ -65,7 +65,7 @@ impl Run<'_> {
             ));
         }
         if self.is_dry {
-            let (rewrite, rows) = self.plan_merge(&merge, &target, merge.source.clone(), &source.fields)?;
+            let (rewrite, rows) = self.plan_merge(&merge, &target, merge.source.clone(), &source.fields, TRUE)?;
             return match changes_rows {
                 true => self.explain_rewrite(&rewrite).await,
                 false => Ok(self.explain_as(
@@ -104,7 +104,10 @@ impl Run<'_> {
         } else {
             merge.source.clone()
         };
-        let (rewrite, rows) = self.plan_merge(merge, target, rows, &source.fields)?;
+        let table = self.read(target.table.scan(&self.spark)?, target.qualifier.clone());
+        let partition_columns = target.table.partition_columns();
+        let matchable = self.matchable_partitions(&table, &partition_columns, &rows, &merge.condition).await?;
+        let (rewrite, rows) = self.plan_merge(merge, target, rows, &source.fields, matchable.clone())?;
         let inserts = self.clauses(&merge.not_matched, TRUE, &target.definition.fields()?, &source.fields)?;
         let counts =
             if rewrite.clauses.is_empty() { Counts::default() } else { self.rewrite(&rewrite, write, change).await? };
@@ -114,7 +117,7 @@ impl Run<'_> {
         // If every match has changed its row, only the files that were rewritten hold matches.
         let changes_every_match = merge.matched.iter().any(|clause| clause.condition.is_none());
         let candidates = self.table_rows(&rewrite, changes_every_match.then_some(&change.removed))?;
-        let unmatched = join(rows, candidates, JoinKind::Anti, merge.condition.clone());
+        let unmatched = join(rows, candidates.filter(matchable), JoinKind::Anti, merge.condition.clone());
         let planned =
             self.plan_rows(&self.inserted_rows(unmatched, &inserts, &rewrite).await?, &target.definition).await?;
         let files = self.run_write(&planned, write.destination()).await?;
@@ -130,6 +133,7 @@ impl Run<'_> {
         target: &'t Target,
         rows: Relation,
         source: &[Field],
+        matchable: Expr,
     ) -> Result<(Rewrite<'t>, Relation)> {
         let fields = target.definition.fields()?;
         let sets_all =
@@ -156,7 +160,8 @@ impl Run<'_> {
         }
         let allows_several_matches =
             matches!(merge.matched.as_slice(), [MergeClause { condition: None, action: MergeAction::Delete }]);
-        let source = Some(Source { rows: rows.clone(), condition, acts_on_unmatched, allows_several_matches });
+        let source =
+            Some(Source { rows: rows.clone(), condition, acts_on_unmatched, allows_several_matches, matchable });
         Ok((
             Rewrite {
                 table: &target.table,

@@ -3,6 +3,7 @@
 mod define;
 mod maintain;
 mod merge;
+mod narrow;
 mod rewrite;
 mod write;
 

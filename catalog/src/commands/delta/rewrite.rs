@@ -51,6 +51,8 @@ pub(super) struct Source {
     /// Some clause applies to the table's rows that have no match.
     pub acts_on_unmatched: bool,
     pub allows_several_matches: bool,
+    /// True of every row of the table that can have a match.
+    pub matchable: Expr,
 }
 
 #[derive(Debug, Default, Clone, Copy)]
@@ -184,7 +186,10 @@ impl Run<'_> {
                 Relation::WithColumns { input: Box::new(rows.filter(rewrite.clauses[0].condition.clone())), columns };
             return Ok(grouped(found, [FILE_ID_COLUMN, CLAUSE], vec![count(), long(1)]));
         };
-        let kind = if source.acts_on_unmatched { JoinKind::Left } else { JoinKind::Inner };
+        let (rows, kind) = match source.acts_on_unmatched {
+            true => (rows, JoinKind::Left),
+            false => (rows.filter(source.matchable.clone()), JoinKind::Inner),
+        };
         let pairs = numbered(join(rows, source.rows.clone(), kind, source.condition.clone()), &rewrite.clauses);
         let is_present = |column| Expr::call("isnotnull", [Expr::column(column)]);
         let pairs = pairs.filter(Expr::call("or", [is_present(CLAUSE), is_present(IN_SOURCE)]));
