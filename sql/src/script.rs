@@ -104,7 +104,7 @@ pub(crate) fn pieces(text: &str, dialect: Dialect) -> impl Iterator<Item = Piece
 fn first_piece(text: &str, first: char, dialect: Dialect) -> (PieceKind, Option<usize>) {
     let spark = dialect == Dialect::Spark;
     match text.as_bytes() {
-        [b'-', b'-', ..] => (PieceKind::Comment, Some(text.find('\n').unwrap_or(text.len()))),
+        [b'-', b'-', ..] => (PieceKind::Comment, Some(text.find(['\n', '\r']).unwrap_or(text.len()))),
         [b'/', b'*', ..] => (PieceKind::Comment, comment_length(text)),
         [b'`', ..] if spark => (PieceKind::QuotedName, quoted_length(text, 0, false)),
         [b'"', ..] if !spark => (PieceKind::QuotedName, quoted_length(text, 0, false)),

@@ -214,6 +214,8 @@ fn mask(text: &str, start: Position, dialect: Dialect) -> Result<String> {
             }
             PieceKind::Code if matches!(source, "x" | "X" | "n" | "N") => masked.push('a'),
             PieceKind::Code if source.starts_with('_') => masked.extend(repeat_n('a', source.chars().count())),
+            // sqlparser would not end it at a carriage return.
+            PieceKind::Comment if source.starts_with("--") => masked.extend(repeat_n(' ', source.chars().count())),
             _ => masked.push_str(source),
         }
     }
