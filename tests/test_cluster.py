@@ -52,6 +52,7 @@ def test_both_executors_run_tasks_and_exchange_shuffle_data(tmp_path, events, me
         assert_gaps(tmp_path / "out")
         (job,) = headrace.jobs("list")
         assert [len(stage["tasks"]) for stage in job["stages"]] == [2, 2, 2]
+        assert [stage["rows_read"] for stage in job["stages"]] == [ROWS, ROWS, 1_000_000]
         for producer, consumer in zip(job["stages"], job["stages"][1:], strict=False):
             assert 0 < consumer["shuffle_bytes_fetched"] < producer["shuffle_bytes_written"]
         wait_until(lambda: not cluster.work_files())

@@ -35,3 +35,8 @@ pub enum Mode {
     /// Cut into stages at each exchange, whose tasks share nothing.
     Staged,
 }
+
+/// Whether `plan`'s input is blocks, each of which packs many rows into one.
+pub fn unpacks_blocks(plan: &dyn datafusion::physical_plan::ExecutionPlan) -> bool {
+    plan.is::<exec::FinishExec>()
+}
