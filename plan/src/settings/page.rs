@@ -44,7 +44,8 @@ Settings that start with one of these only size or tune Spark:
 
 #[test]
 fn the_page_is_current() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
+    // Relative, since checkouts that share a target folder may share this binary.
+    let path = "../docs/settings.md";
     if std::env::var_os("HEADRACE_UPDATE_DOCS").is_some() {
         std::fs::write(path, page()).unwrap();
     }
