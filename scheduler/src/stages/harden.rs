@@ -23,16 +23,12 @@ pub fn harden(plan: Plan) -> Result<Plan> {
 
 /// Ballista optimises a stage again if it ends in a hash exchange or a coalesce.
 fn visit(node: Plan, is_reoptimised: bool) -> Result<Plan> {
-    let merge = node.downcast_ref::<SortPreservingMergeExec>();
-    let below = match merge {
-        Some(_) => is_reoptimised,
-        None => is_reoptimised || node.is::<RepartitionExec>() || node.is::<CoalescePartitionsExec>(),
-    };
+    let below = is_reoptimised || node.is::<RepartitionExec>() || node.is::<CoalescePartitionsExec>();
     let mut inputs: Vec<Plan> =
         node.children().into_iter().map(|child| visit(Arc::clone(child), below)).collect::<Result<_>>()?;
 
     // The second optimisation does not know that a shuffle is sorted, and would drop the merge.
-    if let Some(merge) = merge.filter(|_| is_reoptimised) {
+    if let Some(merge) = node.downcast_ref::<SortPreservingMergeExec>().filter(|_| is_reoptimised) {
         let gathered = Arc::new(CoalescePartitionsExec::new(inputs.remove(0)));
         return Ok(Arc::new(SortExec::new(merge.expr().clone(), gathered).with_fetch(merge.fetch())));
     }
