@@ -12,6 +12,7 @@ pub mod error;
 pub mod expr;
 pub mod job;
 pub mod relation;
+pub mod secrets;
 pub mod settings;
 pub mod statement;
 pub mod types;
