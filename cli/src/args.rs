@@ -1,6 +1,5 @@
 //! The command line.
 
-use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -10,6 +9,7 @@ use headrace_plan::Dialect;
 use headrace_plan::job::ResultFormat;
 use headrace_proto::{DEFAULT_PORT, Master};
 
+use crate::access::{AccessArgs, NodeArgs};
 use crate::spark_flags::SparkFlags;
 
 /// Runs Spark's batch jobs, on one machine or on a cluster.
@@ -32,6 +32,8 @@ pub enum Subcommand {
     Scheduler(SchedulerArgs),
     /// Start an executor, which works for a scheduler
     Executor(ExecutorArgs),
+    /// Make the certificates for a cluster that spans hosts
+    Certs(crate::certs::CertsArgs),
 }
 
 #[derive(Args)]
@@ -39,9 +41,8 @@ pub struct MasterArgs {
     /// local[N] or local[*] for this process, or headrace://HOST:PORT for a cluster [default: local[*]]
     #[arg(long, env = "HEADRACE_MASTER", value_name = "URL", global = true)]
     pub master: Option<Master>,
-    /// A file with the cluster's token [default: $HEADRACE_TOKEN, else the one that this user's scheduler made]
-    #[arg(long, value_name = "FILE", global = true)]
-    pub token_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub access: AccessArgs,
 }
 
 #[derive(Args)]
@@ -161,9 +162,8 @@ pub enum JobsFormat {
 
 #[derive(Args)]
 pub struct SchedulerArgs {
-    /// A loopback address to listen on
-    #[arg(long, default_value = "127.0.0.1", value_name = "ADDR")]
-    pub bind: IpAddr,
+    #[command(flatten)]
+    pub node: NodeArgs,
     /// For clients and executors; 0 picks a free one
     #[arg(long, default_value_t = DEFAULT_PORT)]
     pub port: u16,
@@ -174,9 +174,8 @@ pub struct SchedulerArgs {
     pub connect_port: Option<u16>,
     #[arg(long, hide = true)]
     pub etcd: Option<String>,
-    /// A file with the cluster's token [default: $HEADRACE_TOKEN, else one made in this user's config folder]
-    #[arg(long, value_name = "FILE")]
-    pub token_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub access: AccessArgs,
     #[command(flatten)]
     pub conf: ConfArgs,
 }
@@ -185,9 +184,8 @@ pub struct SchedulerArgs {
 pub struct ExecutorArgs {
     #[command(flatten)]
     pub master: MasterArgs,
-    /// A loopback address to serve shuffle data on
-    #[arg(long, default_value = "127.0.0.1", value_name = "ADDR")]
-    pub bind: IpAddr,
+    #[command(flatten)]
+    pub node: NodeArgs,
     /// For shuffle data; 0 picks a free one
     #[arg(long, default_value_t = 0)]
     pub port: u16,

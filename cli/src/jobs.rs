@@ -21,7 +21,7 @@ pub fn run(JobsArgs { action, master, format }: JobsArgs) -> Result<()> {
         }
         None => vec![Address { host: "127.0.0.1".to_owned(), port: DEFAULT_PORT }],
     };
-    let (runtime, mut client) = launch::connect(&schedulers, master.token_file.as_deref())?;
+    let (runtime, mut client) = launch::connect(&schedulers, &master.access)?;
     let is_json = format == JobsFormat::Json;
     let one = |job: JobStatus| if is_json { format!("{:#}\n", as_json(&job)) } else { details(&job) };
     let text = runtime.block_on(async {

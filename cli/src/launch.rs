@@ -1,6 +1,5 @@
 //! Runs a job where `--master` says, and shows it until it ends or the user interrupts it.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,10 +9,11 @@ use headrace_plan::job::Report;
 use headrace_plan::settings::LOCAL_DIR;
 use headrace_plan::{Error, ErrorKind, JobSpec, Result, Settings};
 use headrace_proto::jobs::{JobId, Submission};
-use headrace_proto::{Address, Master, Token};
+use headrace_proto::{Address, Master};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::access::AccessArgs;
 use crate::console::Console;
 
 /// An optimiser cannot be interrupted, so the wait has an end. A commit is safe to leave at any point.
@@ -30,7 +30,7 @@ enum Place {
 }
 
 impl Launcher {
-    pub fn new(master: Master, token_file: Option<&Path>, memory: Option<u64>, settings: &Settings) -> Result<Self> {
+    pub fn new(master: Master, access: &AccessArgs, memory: Option<u64>, settings: &Settings) -> Result<Self> {
         match master {
             Master::Local { cores } => {
                 let work_dir = settings.text(&LOCAL_DIR).and_then(|folders| folders.split(',').next()).map(Into::into);
@@ -45,7 +45,7 @@ impl Launcher {
                 if memory.is_some() {
                     eprintln!("--memory has no effect on a cluster, where each executor has its own.");
                 }
-                let (runtime, client) = connect(&schedulers, token_file)?;
+                let (runtime, client) = connect(&schedulers, access)?;
                 Ok(Self { runtime, place: Place::Cluster(client) })
             }
         }
@@ -70,9 +70,9 @@ impl Launcher {
     }
 }
 
-pub fn connect(schedulers: &[Address], token_file: Option<&Path>) -> Result<(Threads, Client)> {
+pub fn connect(schedulers: &[Address], access: &AccessArgs) -> Result<(Threads, Client)> {
     let runtime = Threads::new(1)?;
-    let client = runtime.block_on(Client::connect(schedulers, &Token::find(token_file)?))?;
+    let client = runtime.block_on(Client::connect(schedulers, &access.client()?))?;
     Ok((runtime, client))
 }
 

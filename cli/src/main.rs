@@ -3,7 +3,9 @@
 //! `submit` and `sql` turn their arguments into a job's spec, and a [`launch::Launcher`] runs it in this
 //! process or on a cluster. `scheduler` and `executor` start a cluster's servers.
 
+mod access;
 mod args;
+mod certs;
 mod conf;
 mod console;
 mod jobs;
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         eprintln!("Fault at {}.", panic.location().map(ToString::to_string).unwrap_or_default());
     }));
     raise_open_file_limit();
+    headrace_proto::tls::install_provider();
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || run(cli.subcommand));
     let outcome =
         thread.map_err(Error::failed).and_then(|thread| thread.join().map_err(|_| Error::internal("a panic")));
@@ -48,11 +51,12 @@ fn run(subcommand: Subcommand) -> Result<()> {
         Subcommand::Jobs(args) => jobs::run(args),
         Subcommand::Scheduler(args) => servers::scheduler(args),
         Subcommand::Executor(args) => servers::executor(args),
+        Subcommand::Certs(args) => certs::run(args),
     }
 }
 
 fn fail(error: &Error) -> ExitCode {
-    eprintln!("Error: {error}");
+    eprintln!("Error: {}", headrace_plan::secrets::redact(&error.to_string()));
     ExitCode::from(match error.kind {
         ErrorKind::Failed | ErrorKind::Internal => 1,
         ErrorKind::Invalid | ErrorKind::Unsupported => 2,

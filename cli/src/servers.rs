@@ -19,7 +19,7 @@ use crate::console::print;
 use crate::launch::Interrupts;
 
 pub fn scheduler(args: SchedulerArgs) -> Result<()> {
-    let SchedulerArgs { bind, port, http_port, connect_port, etcd, token_file, conf } = args;
+    let SchedulerArgs { node, port, http_port, connect_port, etcd, access, conf } = args;
     start_log()?;
     if etcd.is_some() {
         return Err(Error::unsupported("--etcd is not supported: this version runs one scheduler alone."));
@@ -29,23 +29,22 @@ pub fn scheduler(args: SchedulerArgs) -> Result<()> {
     }
     let mut settings = conf::gather(&conf, Vec::new())?;
     anchor_folders(&mut settings)?;
-    let token = Token::find_or_create(token_file.as_deref())?;
+    let node = node.node(&access, Token::find_or_create(access.token_file.as_deref())?)?;
     let resources = Resources::new(None, None, None)?;
     // More than one, so that a job which is slow to plan does not hold up the others.
     let planners = Threads::new(resources.cores.max(4))?;
     Threads::new(resources.cores)?.block_on(async {
         let mut interrupts = Interrupts::listen()?;
-        let options =
-            SchedulerOptions { bind, port, http_port, resources, settings, token, planners: planners.clone() };
+        let options = SchedulerOptions { node, port, http_port, resources, settings, planners: planners.clone() };
         let scheduler = Scheduler::bind(options).await?;
-        info!("Probes and metrics are at http://{}.", scheduler.http_address);
+        info!("Probes and metrics are at {}.", scheduler.http_url);
         print(format!("Listening on headrace://{}\n", scheduler.address).as_bytes())?;
         scheduler.serve(interrupts.next()).await
     })
 }
 
 pub fn executor(args: ExecutorArgs) -> Result<()> {
-    let ExecutorArgs { master, bind, port, cores, memory, work_dir, conf } = args;
+    let ExecutorArgs { master, node, port, cores, memory, work_dir, conf } = args;
     start_log()?;
     let Some(Master::Cluster(schedulers)) = master.master else {
         return Err(Error::invalid("An executor needs its scheduler's address: --master headrace://HOST:PORT."));
@@ -55,16 +54,8 @@ pub fn executor(args: ExecutorArgs) -> Result<()> {
     Threads::new(resources.cores.div_ceil(4))?.block_on(async {
         let mut interrupts = Interrupts::listen()?;
         let work = async {
-            let token = Token::wait_for(master.token_file.as_deref()).await?;
-            headrace_executor::serve(ExecutorOptions {
-                schedulers,
-                bind,
-                flight_port: port,
-                resources,
-                settings,
-                token,
-            })
-            .await
+            let node = node.node(&master.access, Token::wait_for(master.access.token_file.as_deref()).await?)?;
+            headrace_executor::serve(ExecutorOptions { schedulers, node, flight_port: port, resources, settings }).await
         };
         tokio::select! {
             ended = work => ended,

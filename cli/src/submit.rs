@@ -112,7 +112,7 @@ fn launcher(job: &JobArgs, settings: &Settings) -> Result<Launcher> {
         Some(master) => master.clone(),
         None => settings.given(conf::MASTER).map_or(Ok(Master::Local { cores: None }), str::parse)?,
     };
-    Launcher::new(master, job.master.token_file.as_deref(), job.memory, settings)
+    Launcher::new(master, &job.master.access, job.memory, settings)
 }
 
 fn spec(job: &JobArgs, settings: &Settings, program: Program, default_name: &str) -> Result<JobSpec> {

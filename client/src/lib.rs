@@ -7,16 +7,18 @@ use headrace_plan::job::{Event, Report};
 use headrace_plan::{Error, Result};
 use headrace_proto::jobs::{AllJobs, JobId, JobList, JobLog, JobStatus, JobsClient, Submission, Update};
 use headrace_proto::transport::{self, Connection, MAX_MESSAGE_BYTES, call_error};
-use headrace_proto::{Address, Token};
+use headrace_proto::{Address, Credentials};
 use tonic::{Response, Status, Streaming};
 
 #[derive(Clone)]
 pub struct Client(JobsClient<Connection>);
 
 impl Client {
-    pub async fn connect(schedulers: &[Address], token: &Token) -> Result<Self> {
-        let connection = transport::connect(schedulers, token).await.map_err(|mut error| {
-            error.message += " Start `headrace scheduler`, or leave out --master to run without a cluster.";
+    pub async fn connect(schedulers: &[Address], credentials: &Credentials) -> Result<Self> {
+        let connection = transport::connect(schedulers, credentials).await.map_err(|mut error| {
+            if error.kind == headrace_plan::ErrorKind::Failed {
+                error.message += " Start `headrace scheduler`, or leave out --master to run without a cluster.";
+            }
             error
         })?;
         Ok(Self(JobsClient::new(connection).max_decoding_message_size(MAX_MESSAGE_BYTES)))

@@ -10,14 +10,13 @@
 mod membership;
 mod task;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::execution::SessionState;
 use headrace_engine::{Engine, Mode, Resources, Threads};
 use headrace_plan::{Error, ErrorKind, Result, Settings};
-use headrace_proto::{Address, Token, transport};
+use headrace_proto::{Address, Node, transport};
 use headrace_shuffle::{ShuffleStore, flight_service};
 use tokio::runtime::Handle;
 use tonic::service::interceptor::InterceptedService;
@@ -29,11 +28,10 @@ const OPERATOR_BYTES_PER_CORE: usize = 1 << 30;
 
 pub struct ExecutorOptions {
     pub schedulers: Vec<Address>,
-    pub bind: IpAddr,
+    pub node: Node,
     pub flight_port: u16,
     pub resources: Resources,
     pub settings: Settings,
-    pub token: Token,
 }
 
 /// What outlasts any one scheduler.
@@ -50,14 +48,15 @@ pub async fn serve(options: ExecutorOptions) -> Result<()> {
     let engine = Engine::new(&options.resources, &options.settings)?;
     let cores = options.resources.cores;
     let compute = Threads::new(cores)?;
-    let (listener, flight) = transport::listen(options.bind, options.flight_port, "--port").await?;
+    let listener = options.node.listen(options.flight_port, "--port").await?;
+    let flight = listener.address();
     let state = engine.state(Engine::config(&options.settings, cores, Mode::Staged), Mode::Staged).build();
     let shuffle_bytes = options.resources.pool_bytes().saturating_sub(cores * OPERATOR_BYTES_PER_CORE) / 2;
     let pool = &state.runtime_env().memory_pool;
     let store = Arc::new(ShuffleStore::new(engine.scratch_dir().to_owned(), pool, shuffle_bytes));
     let server = transport::server()
-        .add_service(InterceptedService::new(flight_service(Arc::clone(&store)), options.token.guard()))
-        .serve_with_incoming(transport::incoming(listener));
+        .add_service(InterceptedService::new(flight_service(Arc::clone(&store)), options.node.credentials.node_guard()))
+        .serve_with_incoming(listener.incoming());
     let executor = Arc::new(Executor { state, compute: Handle::clone(&compute), options, flight, store });
     tokio::select! {
         stopped = server => stopped.map_err(Error::failed),

@@ -47,12 +47,12 @@ pub async fn run(executor: &Arc<Executor>) -> Error {
 
 async fn work(executor: &Arc<Executor>) -> Result<Infallible> {
     let options = &executor.options;
-    let connection = transport::connect(&options.schedulers, &options.token).await?;
+    let connection = transport::connect(&options.schedulers, &options.node.credentials).await?;
     let (reports, outbox) = mpsc::unbounded_channel();
     let mut member = Membership {
         executor: Arc::clone(executor),
         id: format!("executor-{:08x}", rand::random::<u32>()),
-        fetcher: Arc::new(Fetcher::new(options.token.clone())),
+        fetcher: Arc::new(Fetcher::new(options.node.credentials.clone())),
         reports,
         tasks: JoinSet::new(),
         running: HashMap::new(),

@@ -39,6 +39,10 @@ impl From<std::net::SocketAddr> for Address {
 }
 
 impl Address {
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let authority: tonic::transport::Uri = format!("http://{text}").parse().ok()?;
         let host = authority.host()?;

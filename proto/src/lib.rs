@@ -2,15 +2,21 @@
 //!
 //! The scheduler's port serves two gRPC services: [`jobs`] for clients and [`tasks`] for executors.
 //! Messages are Rust types sent as MessagePack with field names. Every call, Flight's included,
-//! carries the cluster's [`Token`].
+//! carries the cluster's [`Token`]. Off loopback all of it is under TLS, where executors and shuffle
+//! readers also show a node's certificate. A [`Node`] opens ports, and [`transport`] connects to them.
 
 mod address;
 mod codec;
+mod credentials;
 pub mod jobs;
+mod listener;
 pub mod tasks;
+pub mod tls;
 mod token;
 pub mod transport;
 
 pub use address::{Address, DEFAULT_PORT, Master};
 pub use codec::Codec;
+pub use credentials::{Credentials, Guard};
+pub use listener::{Listener, Node, Peer, Socket};
 pub use token::Token;

@@ -12,6 +12,7 @@ use tonic::{Request, Status};
 
 const VARIABLE: &str = "HEADRACE_TOKEN";
 const HEADER: &str = "authorization";
+const SCHEME: &str = "Bearer ";
 const SCHEDULER_START: Duration = Duration::from_secs(10);
 
 /// As an interceptor, it adds itself to a client's calls.
@@ -21,9 +22,10 @@ pub struct Token(AsciiMetadataValue);
 impl Token {
     pub fn new(secret: &str) -> Result<Self> {
         let secret = secret.trim();
-        match format!("Bearer {secret}").parse::<AsciiMetadataValue>() {
+        match format!("{SCHEME}{secret}").parse::<AsciiMetadataValue>() {
             Ok(mut header) if !secret.is_empty() && secret.is_ascii() => {
                 header.set_sensitive(true);
+                headrace_plan::secrets::remember(secret);
                 Ok(Self(header))
             }
             _ => Err(Error::invalid("The cluster's token must be one line of ASCII text, and not empty.")),
@@ -32,13 +34,13 @@ impl Token {
 
     /// The token in `file`, else in the environment, else in the user's config folder.
     pub fn find(file: Option<&Path>) -> Result<Self> {
-        Self::given(file)?.map_or_else(|| Self::read(&default_file()?), Ok)
+        Self::given(file)?.map_or_else(|| Self::read(&Self::default_file()?), Ok)
     }
 
     /// As [`Token::find`], but gives a scheduler that is starting at the same moment time to make it.
     pub async fn wait_for(file: Option<&Path>) -> Result<Self> {
         let deadline = Instant::now() + SCHEDULER_START;
-        while Self::given(file)?.is_none() && !default_file()?.exists() && Instant::now() < deadline {
+        while Self::given(file)?.is_none() && !Self::default_file()?.exists() && Instant::now() < deadline {
             tokio::time::sleep(SCHEDULER_START / 200).await;
         }
         Self::find(file)
@@ -49,22 +51,37 @@ impl Token {
         if let Some(token) = Self::given(file)? {
             return Ok(token);
         }
-        let path = default_file()?;
+        let path = Self::default_file()?;
         if !path.exists() {
             create(&path).map_err(|e| Error::failed(format!("Cannot write the token to {}: {e}.", path.display())))?;
         }
         Self::read(&path)
     }
 
-    /// An interceptor for a server, which turns away calls without this token.
-    pub fn guard(&self) -> impl Interceptor + Clone + use<> {
-        let expected = self.0.clone();
-        move |request: Request<()>| match request.metadata().get(HEADER) {
-            Some(given) if given.as_bytes().ct_eq(expected.as_bytes()).into() => Ok(request),
-            _ => Err(Status::unauthenticated(format!(
-                "The cluster refused the token. Give its token in {VARIABLE} or with --token-file."
-            ))),
+    pub fn random_secret() -> String {
+        format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())
+    }
+
+    /// Where a scheduler keeps the token that it makes.
+    pub fn default_file() -> Result<PathBuf> {
+        let folder =
+            dirs::config_dir().ok_or_else(|| Error::invalid(format!("There is no config folder. Set {VARIABLE}.")))?;
+        Ok(folder.join("headrace").join("token"))
+    }
+
+    /// Takes as long for a near miss as for a far one.
+    pub fn matches(&self, secret: &str) -> bool {
+        self.0.as_bytes()[SCHEME.len()..].ct_eq(secret.as_bytes()).into()
+    }
+
+    pub(crate) fn check(&self, request: &Request<()>) -> Result<(), Status> {
+        let given = request.metadata().get(HEADER).and_then(|header| header.to_str().ok()?.strip_prefix(SCHEME));
+        if given.is_some_and(|secret| self.matches(secret)) {
+            return Ok(());
         }
+        Err(Status::unauthenticated(format!(
+            "The cluster refused the token. Give its token in {VARIABLE} or with --token-file."
+        )))
     }
 
     fn given(file: Option<&Path>) -> Result<Option<Self>> {
@@ -98,18 +115,12 @@ impl std::fmt::Debug for Token {
     }
 }
 
-fn default_file() -> Result<PathBuf> {
-    let folder =
-        dirs::config_dir().ok_or_else(|| Error::invalid(format!("There is no config folder. Set {VARIABLE}.")))?;
-    Ok(folder.join("headrace").join("token"))
-}
-
 /// Temporary files have mode 0600. If two schedulers start at once, the first rename wins.
 fn create(path: &Path) -> std::io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     std::fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())?;
+    writeln!(file, "{}", Token::random_secret())?;
     match file.persist_noclobber(path) {
         Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
         _ => Ok(()),
@@ -122,7 +133,7 @@ mod tests {
 
     #[test]
     fn the_guard_admits_only_its_own_token() {
-        let mut guard = Token::new("right").unwrap().guard();
+        let mut guard = crate::Credentials::plain(Token::new("right").unwrap()).client_guard();
         let signed = |secret| Token::new(secret).unwrap().call(Request::new(())).unwrap();
         assert!(guard.call(signed("right\n")).is_ok());
         assert!(guard.call(signed("wrong")).is_err());

@@ -1,16 +1,15 @@
 //! How every gRPC connection in a cluster is made.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use headrace_plan::{Error, Result};
-use tokio::net::TcpListener;
+use rustls::CertificateError;
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Channel, Endpoint, Server};
 use tonic::{Code, Status};
 
-use crate::{Address, Token};
+use crate::tls::NODE_NAME;
+use crate::{Address, Credentials, Token};
 
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
@@ -27,28 +26,46 @@ const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 /// A channel whose calls carry the token.
 pub type Connection = InterceptedService<Channel, Token>;
 
-/// Connects to the first of `addresses` that answers.
-pub async fn connect(addresses: &[Address], token: &Token) -> Result<Connection> {
-    let mut failures = Vec::new();
+/// Connects to the first of `addresses` that answers. Under TLS, its certificate must name the host.
+pub async fn connect(addresses: &[Address], credentials: &Credentials) -> Result<Connection> {
+    let (mut failures, mut untrusted) = (Vec::new(), 0);
     for address in addresses {
-        match endpoint(address)?.connect().await {
-            Ok(channel) => return Ok(InterceptedService::new(channel, token.clone())),
-            Err(error) => failures.push(format!("{address} ({})", root_cause(&error))),
+        match endpoint(address, &address.host, credentials)?.connect().await {
+            Ok(channel) => return Ok(InterceptedService::new(channel, credentials.token().clone())),
+            Err(error) => {
+                let distrust = tls_failure(&error).and_then(explain_distrust);
+                untrusted += usize::from(distrust.is_some());
+                failures.push(format!("{address} ({})", distrust.unwrap_or_else(|| root_cause(&error))));
+            }
         }
     }
-    Err(Error::failed(format!("Nothing answers at {}.", failures.join(" or "))))
+    Err(if untrusted == addresses.len() {
+        Error::invalid(format!("Cannot trust {}.", failures.join(" or ")))
+    } else {
+        Error::failed(format!("Nothing answers at {}.", failures.join(" or ")))
+    })
 }
 
-/// A connection that is made at its first call, and again after it breaks.
-pub fn connect_lazily(address: &Address, token: &Token) -> Result<Connection> {
-    Ok(InterceptedService::new(endpoint(address)?.connect_lazy(), token.clone()))
+/// A connection to an executor, which is known by a node's certificate and not by its host. It is made at its
+/// first call, and again after it breaks.
+pub fn connect_lazily(address: &Address, credentials: &Credentials) -> Result<Connection> {
+    Ok(InterceptedService::new(endpoint(address, NODE_NAME, credentials)?.connect_lazy(), credentials.token().clone()))
 }
 
-fn endpoint(address: &Address) -> Result<Endpoint> {
-    if address.host != "localhost" && !address.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()) {
-        return Err(off_loopback(&address.host));
-    }
-    Ok(Endpoint::from_shared(format!("http://{address}"))
+fn endpoint(address: &Address, certified_name: &str, credentials: &Credentials) -> Result<Endpoint> {
+    let endpoint = match &credentials.tls {
+        Some(tls) => Endpoint::from_shared(format!("https://{address}")).and_then(|endpoint| {
+            endpoint.tls_config(tls.dialer.clone().domain_name(certified_name).timeout(CONNECT_TIMEOUT))
+        }),
+        None if address.is_loopback() => Endpoint::from_shared(format!("http://{address}")),
+        None => {
+            return Err(Error::invalid(format!(
+                "`{}` is not a loopback address, so it needs TLS. Give --tls-dir, a folder with the cluster's ca.crt.",
+                address.host
+            )));
+        }
+    };
+    Ok(endpoint
         .map_err(|error| Error::invalid(format!("`{address}` is not an address: {}.", root_cause(&error))))?
         .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(PING_INTERVAL)
@@ -63,40 +80,59 @@ pub fn server() -> Server {
     Server::builder().http2_keepalive_interval(Some(PING_INTERVAL)).http2_keepalive_timeout(Some(PING_TIMEOUT))
 }
 
-/// Opens a port, and gives its address, since port 0 picks a free one. `flag` is the option that sets it.
-pub async fn listen(ip: IpAddr, port: u16, flag: &str) -> Result<(TcpListener, Address)> {
-    if !ip.is_loopback() {
-        return Err(off_loopback(&ip.to_string()));
+/// Refuses a message that its receiver would. `what` begins the sentence.
+pub fn check_size(bytes: usize, what: &str) -> Result<()> {
+    if bytes <= MAX_MESSAGE_BYTES {
+        return Ok(());
     }
-    let refused =
-        |error| Error::invalid(format!("Cannot listen on port {port} of {ip}: {error}. Choose another {flag}."));
-    let listener = TcpListener::bind((ip, port)).await.map_err(refused)?;
-    let address = listener.local_addr().map_err(refused)?.into();
-    Ok((listener, address))
+    Err(too_large(&format!("{what} takes {} MiB", bytes.div_ceil(1 << 20))))
 }
 
-pub fn incoming(listener: TcpListener) -> TcpIncoming {
-    TcpIncoming::from(listener).with_nodelay(Some(true))
-}
-
-fn off_loopback(host: &str) -> Error {
-    Error::unsupported(format!(
-        "`{host}` is not a loopback address. Any other needs TLS to protect the token, which this version lacks."
+fn too_large(fact: &str) -> Error {
+    Error::invalid(format!(
+        "{fact}, and a cluster's messages may take at most {} MiB. Put large values in files, or split the job.",
+        MAX_MESSAGE_BYTES >> 20
     ))
 }
 
 /// A failed call, as users should read it.
 pub fn call_error(status: &Status) -> Error {
     match status.code() {
-        Code::Unauthenticated | Code::InvalidArgument | Code::NotFound | Code::FailedPrecondition => {
-            Error::invalid(status.message())
-        }
+        Code::Unauthenticated
+        | Code::PermissionDenied
+        | Code::InvalidArgument
+        | Code::NotFound
+        | Code::FailedPrecondition => Error::invalid(status.message()),
+        Code::OutOfRange => too_large("A message was too large"),
         Code::ResourceExhausted => Error::failed(status.message()),
         _ => {
             let cause = std::error::Error::source(status).map_or_else(|| status.message().to_owned(), root_cause);
             Error::failed(format!("The connection broke: {cause}."))
         }
     }
+}
+
+/// An I/O error hides its own cause from `source`.
+fn tls_failure<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+    match error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
+        Some(inner) => tls_failure(inner),
+        None => error.downcast_ref().or_else(|| tls_failure(error.source()?)),
+    }
+}
+
+/// The failures that trying again cannot mend.
+fn explain_distrust(error: &rustls::Error) -> Option<String> {
+    Some(match error {
+        rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
+            "its certificate is not from the ca.crt in --tls-dir".to_owned()
+        }
+        rustls::Error::InvalidCertificate(
+            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+        ) => "its certificate does not name that host; add it with `headrace certs --host`".to_owned(),
+        rustls::Error::InvalidCertificate(_) => error.to_string(),
+        rustls::Error::InvalidMessage(_) => "it does not use TLS; leave out --tls-dir".to_owned(),
+        _ => return None,
+    })
 }
 
 fn root_cause(error: &dyn std::error::Error) -> String {

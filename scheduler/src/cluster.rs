@@ -18,7 +18,7 @@ use ballista_scheduler::scheduler_server::SchedulerServer;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use headrace_engine::PlanCodec;
 use headrace_plan::{Error, Result};
-use headrace_proto::Token;
+use headrace_proto::Credentials;
 use headrace_proto::tasks::{Hello, ToExecutor};
 use headrace_shuffle::Fetcher;
 pub use link::TaskService;
@@ -47,7 +47,7 @@ struct Member {
 }
 
 impl Cluster {
-    pub async fn start(token: Token) -> Result<Arc<Self>> {
+    pub async fn start(credentials: Credentials) -> Result<Arc<Self>> {
         let changes = watch::Sender::new(());
         let wake = changes.clone();
         let config = SchedulerConfig {
@@ -77,7 +77,7 @@ impl Cluster {
             changes,
             // Above any number from an earlier scheduler, whose cancelled tasks may still be winding down.
             last_number: AtomicU64::new(chrono::Utc::now().timestamp_micros() as u64),
-            fetcher: Arc::new(Fetcher::new(token)),
+            fetcher: Arc::new(Fetcher::new(credentials)),
         }))
     }
 

@@ -14,7 +14,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use headrace_plan::{Error, Result};
 use headrace_proto::tasks::{AttemptId, InputLost};
 use headrace_proto::transport::{self, Connection, call_error};
-use headrace_proto::{Address, Token};
+use headrace_proto::{Address, Credentials};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -41,7 +41,7 @@ pub type Batches = BoxStream<'static, Result<RecordBatch, InputLost>>;
 
 /// Holds a connection to each executor that it has read from.
 pub struct Fetcher {
-    token: Token,
+    credentials: Credentials,
     /// Tasks keep their own threads busy, so connections live on this runtime.
     network: Handle,
     connections: Mutex<HashMap<Address, Connection>>,
@@ -49,8 +49,8 @@ pub struct Fetcher {
 
 impl Fetcher {
     /// Must be called on the runtime that is to carry the traffic.
-    pub fn new(token: Token) -> Self {
-        Self { token, network: Handle::current(), connections: Mutex::default() }
+    pub fn new(credentials: Credentials) -> Self {
+        Self { credentials, network: Handle::current(), connections: Mutex::default() }
     }
 
     /// The rows at `locations`, in that order. `local` is the caller's own id and store, if it is an executor.
@@ -117,7 +117,7 @@ impl Fetcher {
         if let Some(connection) = connections.get(address) {
             return Ok(connection.clone());
         }
-        let connection = transport::connect_lazily(address, &self.token)?;
+        let connection = transport::connect_lazily(address, &self.credentials)?;
         connections.insert(address.clone(), connection.clone());
         Ok(connection)
     }

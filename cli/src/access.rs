@@ -1,0 +1,58 @@
+//! The options that say how a process is reached, and how it proves who it is.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use clap::Args;
+use headrace_plan::{Error, Result};
+use headrace_proto::tls::Tls;
+use headrace_proto::{Credentials, Node, Token};
+
+#[derive(Args, Clone, Default)]
+pub struct AccessArgs {
+    /// A file with the cluster's token [default: $HEADRACE_TOKEN, else the one that this user's scheduler makes]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub token_file: Option<PathBuf>,
+    /// Use TLS, with the ca.crt in this folder. A scheduler or executor also needs tls.crt and tls.key there
+    #[arg(long, env = "HEADRACE_TLS_DIR", value_name = "DIR", global = true)]
+    pub tls_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct NodeArgs {
+    /// The address to listen on. Any but loopback needs --tls-dir
+    #[arg(long, default_value = "127.0.0.1", value_name = "ADDR")]
+    pub bind: IpAddr,
+    /// The name or address by which others reach this process [default: --bind, or for 0.0.0.0 the host's name]
+    #[arg(long, value_name = "HOST", value_parser = host)]
+    pub advertise: Option<String>,
+}
+
+impl AccessArgs {
+    pub fn client(&self) -> Result<Credentials> {
+        let tls = self.tls_dir.as_deref().map(Tls::client).transpose()?;
+        Ok(Credentials::new(Token::find(self.token_file.as_deref())?, tls))
+    }
+}
+
+impl NodeArgs {
+    pub fn node(&self, access: &AccessArgs, token: Token) -> Result<Node> {
+        let tls = access.tls_dir.as_deref().map(Tls::node).transpose()?;
+        let advertise = match &self.advertise {
+            None if self.bind.is_unspecified() => Some(machine_name()?),
+            given => given.clone(),
+        };
+        Ok(Node { bind: self.bind, advertise, credentials: Credentials::new(token, tls) })
+    }
+}
+
+fn machine_name() -> Result<String> {
+    sysinfo::System::host_name().ok_or_else(|| Error::invalid("This machine has no name. Give --advertise HOST."))
+}
+
+/// A DNS name, or an IP address without brackets.
+pub fn host(text: &str) -> Result<String, &'static str> {
+    let text = text.trim_matches(['[', ']']);
+    let is_host = rustls::pki_types::ServerName::try_from(text).is_ok();
+    if is_host { Ok(text.to_owned()) } else { Err("expected a host name or an IP address, without a port") }
+}
