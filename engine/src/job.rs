@@ -12,7 +12,7 @@ use crate::render::{Rows, render};
 use crate::session::Session;
 use crate::step::{Step, StepOutcome};
 use crate::substitute::substitute;
-use crate::{Engine, Runner};
+use crate::{Engine, Journal, Runner, Turn};
 
 /// What a Flow without an output shows, as Spark's `show` does.
 const FLOW_ROWS: usize = 20;
@@ -60,14 +60,21 @@ enum Audience {
 
 impl Job<'_> {
     pub async fn run(self) -> Result<Report> {
+        self.run_with(&()).await
+    }
+
+    /// As [`Job::run`], but `journal` hears of each statement and may pass it over.
+    pub async fn run_with(self, journal: &dyn Journal) -> Result<Report> {
         let mut settings = Settings::from_pairs(&self.spec.settings)?;
         let outcome = match &self.spec.program {
-            Program::Sql { text, dialect, earlier } => self.run_script(text, *dialect, earlier, settings).await,
+            Program::Sql { text, dialect, earlier } => {
+                self.run_script(text, *dialect, earlier, settings, journal).await
+            }
             Program::Flow { text } => {
                 if settings.given(ANSI.name).is_none() {
                     settings.set(ANSI.name, "false")?;
                 }
-                self.run_flow(text, settings).await
+                self.run_flow(text, settings, journal).await
             }
         };
         outcome.map_err(|error| match &self.spec.file {
@@ -76,12 +83,26 @@ impl Job<'_> {
         })
     }
 
+    /// Runs one statement in `session`, and adds what it writes to `report`. Of the spec, only the working folder
+    /// counts. Read the rows under [`Job::unless_cancelled`].
+    pub async fn execute(self, statement: Statement, session: &mut Session, report: &mut Report) -> Result<Rows> {
+        if self.cancel.is_cancelled() {
+            return Err(Error::cancelled());
+        }
+        match Step::new(self, session)?.run(statement).await? {
+            StepOutcome::Rows(rows) => return Ok(rows),
+            StepOutcome::Changed(change) => session.apply(change)?,
+            StepOutcome::Wrote(written) => report.writes.push(written),
+        }
+        Ok(Rows::none())
+    }
+
     /// Gives up on `work` if the job is cancelled, so `work` must leave nothing half done.
-    pub(crate) async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::cancelled()))
     }
 
-    async fn run_flow(self, text: &str, settings: Settings) -> Result<Report> {
+    async fn run_flow(self, text: &str, settings: Settings, journal: &dyn Journal) -> Result<Report> {
         let mut session = Session::new(settings, Dialect::Spark);
         let JobSpec { arguments, output, .. } = self.spec;
         let step = Step::new(self, &session)?;
@@ -89,11 +110,18 @@ impl Job<'_> {
         let flow = self.unless_cancelled(translation).await?;
         let mut report = Report::default();
         let audience = Audience::Client { row_limit: Some(FLOW_ROWS) };
-        self.run_statement(flow.statement, &mut session, audience, &mut report).await?;
+        self.take_turn((1, flow.statement), &mut session, audience, &mut report, journal).await?;
         Ok(report)
     }
 
-    async fn run_script(self, text: &str, dialect: Dialect, earlier: &[String], settings: Settings) -> Result<Report> {
+    async fn run_script(
+        self,
+        text: &str,
+        dialect: Dialect,
+        earlier: &[String],
+        settings: Settings,
+        journal: &dyn Journal,
+    ) -> Result<Report> {
         let mut session = Session::new(settings, dialect);
         session.define_parameters(&self.spec.arguments.params);
         let mut statements = Vec::new();
@@ -120,7 +148,12 @@ impl Job<'_> {
                     (statement, Some(folder)) if is_last => write_to(statement, folder)?,
                     (statement, _) => statement,
                 };
-                self.run_statement(statement, &mut session, audience, &mut report).await
+                match number {
+                    Some(number) => {
+                        self.take_turn((number, statement), &mut session, audience, &mut report, journal).await
+                    }
+                    None => self.run_statement(statement, &mut session, audience, &mut report).await,
+                }
             };
             run.await.map_err(|error| match number {
                 Some(number) if own.len() > 1 && error != Error::cancelled() => error.at(format!("statement {number}")),
@@ -128,6 +161,24 @@ impl Job<'_> {
             })?;
         }
         Ok(report)
+    }
+
+    async fn take_turn(
+        self,
+        (number, statement): (usize, Statement),
+        session: &mut Session,
+        audience: Audience,
+        report: &mut Report,
+        journal: &dyn Journal,
+    ) -> Result<()> {
+        match journal.before(number, &statement, session, report).await? {
+            Turn::Skip => Ok(()),
+            Turn::Replay => self.run_statement(statement, session, Audience::Nobody, report).await,
+            Turn::Run => {
+                self.run_statement(statement, session, audience, report).await?;
+                journal.after(number, session, report).await
+            }
+        }
     }
 
     async fn run_statement(
@@ -152,19 +203,8 @@ impl Job<'_> {
             }
             (statement, _) => statement,
         };
-        let step = Step::new(self, session)?;
-        let semantics = step.semantics.clone();
-        let rows = match step.run(statement).await? {
-            StepOutcome::Rows(rows) => rows,
-            StepOutcome::Changed(change) => {
-                session.apply(change)?;
-                Rows::none()
-            }
-            StepOutcome::Wrote(written) => {
-                report.writes.push(written);
-                Rows::none()
-            }
-        };
+        let semantics = Step::new(self, session)?.semantics;
+        let rows = self.execute(statement, session, report).await?;
         let rows_are_absent = rows.fields.is_empty();
         let show = async {
             match audience {

@@ -5,12 +5,16 @@
 //! execution differ, behind [`Runner`]: [`Embedded`] runs all of a plan's operators at once in this
 //! process, and the scheduler's runner cuts the plan into stages for executors.
 //!
+//! A caller that has statements of its own keeps a [`Session`], and gives each to [`Job::execute`]. A [`Step`]
+//! also tells a query's columns or stages without running it.
+//!
 //! An [`Engine`] holds what a process shares between jobs: its memory pool, its scratch folder and its
 //! object stores. Every role builds its DataFusion state from one, and sends plans with [`PlanCodec`].
 
 mod codec;
 mod embedded;
 mod job;
+mod journal;
 mod progress;
 mod render;
 mod resources;
@@ -25,9 +29,12 @@ pub use codec::{FunctionCodec, PlanCodec};
 pub use embedded::Embedded;
 pub use headrace_operators::Mode;
 pub use job::{Events, Job};
+pub use journal::{Journal, Turn};
 pub use progress::{PROGRESS_INTERVAL, input_bytes, reading};
-pub use render::Grid;
+pub use render::{Grid, Rows};
 pub use resources::{Engine, Resources};
 pub use runner::{Batches, Runner};
-pub use session::changes_session;
+pub use session::{Change, Session, changes_session};
+pub use step::{Step, StepOutcome};
+pub use substitute::substitute;
 pub use threads::{STACK_BYTES, Threads};

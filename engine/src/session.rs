@@ -10,6 +10,7 @@ use headrace_plan::statement::{SessionStatement, SqlFunction};
 use headrace_plan::{Command, DataType, Dialect, Error, ErrorKind, Result, Settings, Statement};
 use headrace_resolver::{Constant, SessionScope, TempView};
 
+#[derive(Clone)]
 pub struct Session {
     pub settings: Settings,
     /// What `RESET` goes back to.

@@ -20,11 +20,12 @@ use crate::Job;
 use crate::render::Rows;
 use crate::session::{Change, Session, dropped_view};
 
+/// A session as it is at one moment, which is what `current_timestamp` gives.
 pub struct Step<'a> {
     job: Job<'a>,
     session: &'a Session,
     pub semantics: Semantics,
-    catalog: SessionCatalog,
+    pub catalog: SessionCatalog,
 }
 
 pub enum StepOutcome {
@@ -84,7 +85,12 @@ impl<'a> Step<'a> {
         }
     }
 
-    async fn query(&self, query: &Relation) -> Result<Rows> {
+    pub async fn columns(&self, relation: &Relation) -> Result<Vec<Field>> {
+        Ok(resolve(relation, &self.context()).await?.fields)
+    }
+
+    /// The work goes on as the rows are read, and stops if they are dropped.
+    pub async fn query(&self, query: &Relation) -> Result<Rows> {
         let Resolved { plan, fields } = resolve(query, &self.context()).await?;
         let plan = self.physical_plan(plan).await?;
         Ok(Rows { fields, batches: self.job.runner.execute(plan, &self.session.settings).await? })
@@ -116,7 +122,7 @@ impl Evaluator for Step<'_> {
 #[async_trait]
 impl Inspector for Step<'_> {
     async fn columns(&self, relation: &Relation) -> Result<Vec<Field>> {
-        Ok(resolve(relation, &self.context()).await?.fields)
+        Step::columns(self, relation).await
     }
 
     async fn partition_columns(&self, table: &TableName) -> Result<Vec<String>> {

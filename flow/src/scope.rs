@@ -131,7 +131,7 @@ fn subqueries(expr: &mut Expr) -> Vec<&mut Relation> {
     let mut pending = vec![expr];
     while let Some(expr) = pending.pop() {
         match expr {
-            Expr::Literal(_) | Expr::Column { .. } | Expr::Parameter(_) => {}
+            Expr::Literal(_) | Expr::Column { .. } | Expr::Parameter(_) | Expr::Frame(_) => {}
             Expr::Star(star) => pending.extend(star.replace.iter_mut().map(|(_, value)| value)),
             Expr::Call(call) => pending.extend(operands(call)),
             Expr::Alias { expr: inner, .. }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::dataframe::{FrameExpr, FrameId};
 use crate::relation::Relation;
 use crate::types::{DataType, IntervalField};
 
@@ -117,6 +118,7 @@ pub enum Expr {
     },
     /// `:name`.
     Parameter(String),
+    Frame(Box<FrameExpr>),
 }
 
 /// Operators are calls too, under Spark's names: `+ - * / % div & | ^ ~ << >> >>> = <=> < <= > >=`,
@@ -144,6 +146,8 @@ pub struct Star {
     pub except: Vec<Vec<String>>,
     pub replace: Vec<(String, Expr)>,
     pub rename: Vec<(String, String)>,
+    /// `df["*"]`, in place of a qualifier.
+    pub frame: Option<FrameId>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

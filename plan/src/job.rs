@@ -27,6 +27,24 @@ pub struct JobSpec {
     pub explain: bool,
 }
 
+impl JobSpec {
+    /// For a job whose caller gives it statements one by one. `text` only describes them.
+    pub fn of_statements(name: impl Into<String>, text: impl Into<String>, working_dir: PathBuf) -> Self {
+        Self {
+            name: name.into(),
+            program: Program::Sql { text: text.into(), dialect: Dialect::Spark, earlier: Vec::new() },
+            file: None,
+            arguments: RunArguments::default(),
+            settings: BTreeMap::new(),
+            working_dir,
+            output: None,
+            result_format: ResultFormat::Arrow,
+            row_limit: None,
+            explain: false,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Program {
     /// `earlier` are the statements that shaped a shell's session. They run first, and show nothing.

@@ -8,6 +8,7 @@
 //! [`Error`].
 
 pub mod command;
+pub mod dataframe;
 pub mod error;
 pub mod expr;
 pub mod job;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::dataframe::FrameRelation;
 use crate::expr::{Call, Expr, SortKey};
 use crate::types::{Dialect, Field};
 
@@ -153,6 +154,7 @@ pub enum Relation {
     },
     Pivot(Box<Pivot>),
     Unpivot(Box<Unpivot>),
+    Frame(Box<FrameRelation>),
     Sample {
         input: Box<Relation>,
         fraction: f64,

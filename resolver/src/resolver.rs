@@ -14,6 +14,7 @@ use crate::bridge::Host;
 use crate::build::{self, Plan};
 use crate::context::{SessionScope, Table};
 use crate::expr::Outer;
+use crate::lineage::Lineage;
 use crate::node::{Column, Id};
 use crate::relation::{Ctes, Reusable};
 use crate::subquery::Subquery;
@@ -22,6 +23,7 @@ use crate::subquery::Subquery;
 pub struct Shared {
     pub host: Host,
     pub session: SessionScope,
+    pub lineage: Lineage,
     next_id: Cell<usize>,
     pub tables: RefCell<Vec<(Source, Table)>>,
     pub views: RefCell<HashMap<String, Rc<Reusable>>>,
@@ -39,6 +41,7 @@ impl Shared {
         Self {
             host,
             session,
+            lineage: Lineage::default(),
             next_id: Cell::default(),
             tables: RefCell::default(),
             views: RefCell::default(),

@@ -62,6 +62,7 @@ fn text(expr: &Expr) -> Option<String> {
         }
         Expr::NamedArgument { name, value } => format!("{} := {}", quoted(name), text(value)?),
         Expr::Parameter(name) => format!("${name}"),
+        Expr::Frame(_) => return None,
         Expr::Star(_) | Expr::Alias { .. } | Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery { .. } => {
             return None;
         }

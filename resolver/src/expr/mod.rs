@@ -5,6 +5,7 @@
 
 mod call;
 mod clause;
+mod dataframe;
 mod frame;
 mod names;
 mod pending;
@@ -180,6 +181,7 @@ impl<'a> Scope<'a> {
                 Ok(Bound::new(subscript(base.value, index.value, semantics)?, text))
             }
             Syntax::ScalarSubquery(query) => inner.scalar_subquery(query),
+            Syntax::Frame(syntax) => inner.frame_expr(syntax),
             Syntax::Exists(query) => inner.exists(query),
             Syntax::InSubquery { values, query } => self.in_subquery(values, query),
             Syntax::Parameter(name) => match self.resolver.shared.session.parameters.get(name) {

@@ -132,7 +132,7 @@ impl Scope<'_> {
     }
 
     /// The longest qualifier wins, so `a.b` is a table's column before it is a struct's field.
-    fn column(&self, parts: &[String]) -> Result<Option<Root>> {
+    pub(super) fn column(&self, parts: &[String]) -> Result<Option<Root>> {
         for hidden in [false, true] {
             for used in (1..=parts.len()).rev() {
                 let (qualifier, name) = (&parts[..used - 1], &parts[used - 1]);

@@ -83,8 +83,9 @@ impl Scope<'_> {
         Ok(selected)
     }
 
-    pub(super) fn star(&self, Star { qualifier, except, replace, rename }: &Star) -> Result<Vec<Bound>> {
-        let mut columns = self.without(self.star_columns(qualifier)?, except.iter().map(Vec::as_slice).collect())?;
+    pub(super) fn star(&self, Star { qualifier, except, replace, rename, frame }: &Star) -> Result<Vec<Bound>> {
+        let all = frame.map_or_else(|| self.star_columns(qualifier), |frame| self.frame_star(frame))?;
+        let mut columns = self.without(all, except.iter().map(Vec::as_slice).collect())?;
         for (name, syntax) in replace {
             let index = self.position_among(&columns, std::slice::from_ref(name))?.0;
             columns[index] = Bound::labelled(self.value(syntax)?, name);

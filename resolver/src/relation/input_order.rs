@@ -51,7 +51,7 @@ impl Resolver<'_> {
         Ok(list)
     }
 
-    fn input_order(&self, plan: &Plan) -> Result<(Vec<Id>, Vec<Ordering>)> {
+    pub(super) fn input_order(&self, plan: &Plan) -> Result<(Vec<Id>, Vec<Ordering>)> {
         let Some(sort) = sort_beneath(plan) else { return Ok(Default::default()) };
         let ordering = |key: &SortExpr| {
             let id = self.new_id("order");
@@ -67,7 +67,7 @@ impl Resolver<'_> {
     }
 }
 
-fn with_order_columns(plan: &Plan, ids: &[Id]) -> Result<Plan> {
+pub(super) fn with_order_columns(plan: &Plan, ids: &[Id]) -> Result<Plan> {
     match &**plan {
         LogicalPlan::Sort(sort) => {
             build::extend(plan.clone(), ids.iter().cloned().zip(sort.expr.iter().map(|key| key.expr.clone())).collect())

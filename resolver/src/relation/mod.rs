@@ -1,8 +1,10 @@
 //! Resolves each kind of relation.
 
 mod as_of;
+mod column_chain;
 mod columns;
 mod cte;
+mod dataframe;
 mod generate;
 mod grouping;
 mod input_order;
@@ -63,6 +65,7 @@ impl Resolver<'_> {
             Relation::LateralView { input, generator, outer, alias, columns } => {
                 self.lateral_view(self.relation(input)?, generator, *outer, alias.as_ref(), columns)
             }
+            Relation::Frame(relation) => self.frame(relation),
             Relation::Pivot(pivot) => self.pivot(pivot),
             Relation::Unpivot(unpivot) => self.unpivot(unpivot),
             Relation::Sample { input, fraction, seed } => self.sample(self.relation(input)?, *fraction, *seed),

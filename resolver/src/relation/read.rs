@@ -24,6 +24,13 @@ impl Resolver<'_> {
         {
             return Ok(self.temp_view(&name.to_lowercase(), view)?.qualified(parts));
         }
+        if let [database, name] = parts.as_slice()
+            && let key = format!("{database}.{name}").to_lowercase()
+            && let Some(view) = self.shared.session.temp_views.get(&key).filter(|_| key.starts_with("global_temp."))
+            && options.iter().next().is_none()
+        {
+            return Ok(self.temp_view(&key, view)?.qualified(parts));
+        }
         let [name] = parts.as_slice() else { return self.stored(source) };
         if let Some(database) = self.database
             && self.cte(name).is_none()
