@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -17,6 +18,8 @@ from benchmarks.workloads import Workload
 VERSION = 1
 BUCKETS = 4096
 TOLERANCE = 1e-9
+# Spark's types keep six places of a decimal quotient, which DuckDB computes as a double. Weights are under 2.
+ROUNDING = 2e-6
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,15 @@ class Fingerprint:
     # Each bucket's sum of each fractional column, with each value weighted by its row's hash.
     sums: list[list[float]]
 
-    def difference_from(self, expected: "Fingerprint") -> str | None:
-        if self.columns != expected.columns:
+    def difference_from(self, expected: "Fingerprint", is_standard: bool = False) -> str | None:
+        if len(self.columns) != len(expected.columns) or (self.columns != expected.columns and not is_standard):
             return f"has the columns {self.columns}, not {expected.columns}"
         if self.rows != expected.rows:
             return f"has {self.rows:,} rows, not {expected.rows:,}"
         if self.exact != expected.exact:
             return "has other keys, counts or NULLs"
-        for ours, theirs in zip(self.sums, expected.sums, strict=True):
+        for ours, theirs, (_, rows, _) in zip(self.sums, expected.sums, self.exact, strict=True):
+            is_close = partial(math.isclose, rel_tol=TOLERANCE, abs_tol=rows * ROUNDING * is_standard)
             if len(ours) != len(theirs) or not all(map(is_close, ours, theirs)):
                 return "has other fractional values"
         return None
@@ -46,10 +50,6 @@ class Fingerprint:
         return sum(rows for _, rows, _ in self.exact)
 
 
-def is_close(left: float, right: float) -> bool:
-    return math.isclose(left, right, rel_tol=TOLERANCE)
-
-
 def fingerprint(result: duckdb.DuckDBPyRelation) -> Fingerprint:
     """Engines may choose different widths for a type, so values are widened first."""
     exact, fractional = [], []
@@ -57,7 +57,7 @@ def fingerprint(result: duckdb.DuckDBPyRelation) -> Fingerprint:
         if data_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
             exact.append(f'"{name}" IS NULL')
             fractional.append(f'coalesce(sum("{name}"::DOUBLE * (1 + (row_hash >> 54) / 1024)), 0)')
-        elif data_type.startswith("TIMESTAMP"):
+        elif data_type.startswith(("TIMESTAMP", "DATE")):
             exact.append(f'epoch_us("{name}")')
         else:
             exact.append(f'"{name}"' if data_type == "VARCHAR" else f'"{name}"::BIGINT')
@@ -84,11 +84,12 @@ def fault(workload: Workload, output: Path, wanted: Fingerprint) -> str | None:
     is_table = workload.kind == "merge"
     files = DeltaTable(output).file_uris() if is_table else [str(file) for file in output.glob("*.parquet")]
     if not files:
-        return "has no Parquet file"
+        return "has no Parquet file" if wanted.rows else None
     with duckdb.connect() as db:
         db.execute("SET enable_progress_bar = false")
         codecs = {row[0] for row in db.execute("SELECT compression FROM parquet_metadata(?)", [files]).fetchall()}
         if codecs - {"SNAPPY"}:
             return f"is compressed with {', '.join(sorted(codecs))}, not Snappy"
         db.read_parquet(files, hive_partitioning=is_table).create_view("result")
-        return fingerprint(db.sql(tables.summary("result") if is_table else "FROM result")).difference_from(wanted)
+        found = fingerprint(db.sql(tables.summary("result") if is_table else "FROM result"))
+        return found.difference_from(wanted, workload.is_standard)

@@ -11,6 +11,7 @@ PACKAGES = {
     "harness": {"duckdb": "2.0", "psutil": "7", "PyYAML": "6", "deltalake": "1.8", "pyarrow": "27"},
     "spark": {"pyspark": "4.3"},
     "sail": {"pysail": "0.7", "pyspark-client": "4.2"},
+    "tpcgen": {"tpcgen-cli": "4.0"},
 }
 
 
@@ -34,3 +35,10 @@ def python_with(name: str, cache: Path) -> str:
         subprocess.run([python, "-m", "pip", "install", "-q", "--disable-pip-version-check", *requirements], check=True)
         installed.write_text("\n".join(requirements))
     return str(python)
+
+
+def file_of(name: str, package: str, ending: str, cache: Path) -> Path:
+    """The file of one of PACKAGES[name] whose path ends so."""
+    script = f"from importlib import metadata; print(*(f.locate() for f in metadata.files({package!r})), sep='\\n')"
+    files = subprocess.run([python_with(name, cache), "-c", script], check=True, stdout=subprocess.PIPE, text=True)
+    return next(Path(file) for file in files.stdout.splitlines() if file.endswith(ending))

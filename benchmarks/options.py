@@ -10,7 +10,11 @@ SUITES = {
     "flows": ("filter", "group", "join", "distinct", "lag", "latest"),
     "tables": ("parquet", "delta", "csv", "merge", "prune"),
 }
-KINDS = (*SUITES["flows"], *SUITES["tables"])
+TPC_SUITES = {
+    "tpch": tuple(f"q{number}" for number in range(1, 23)),
+    "tpcds": tuple(f"q{n}{letter}" for n in range(1, 100) for letter in ("ab" if n in (14, 23, 24, 39) else [""])),
+}
+KINDS = (*SUITES["flows"], *SUITES["tables"], *dict.fromkeys(TPC_SUITES["tpch"] + TPC_SUITES["tpcds"]))
 # The kinds that each engine can run. Spark and DuckDB need plug-ins for Delta.
 ENGINES = {
     "spark": set(KINDS) - {"delta", "merge"},
@@ -28,7 +32,9 @@ ROOT = Path(__file__).resolve().parent.parent
 @dataclass(frozen=True)
 class Options:
     engines: list[str]
+    suite: str
     kinds: list[str]
+    scale: float
     rows: int
     data: str
     seed: int
@@ -70,8 +76,9 @@ def parse() -> Options:
     parser = argparse.ArgumentParser(prog="python3 -m benchmarks", description="Time the same jobs on each engine.")
     add = parser.add_argument
     add("--engines", type=some_of(ENGINES), default=list(ENGINES), help=f"some of {','.join(ENGINES)}")
-    add("--suite", choices=list(SUITES), default="flows", help="which kinds run by default (default %(default)s)")
-    add("--kinds", type=some_of(KINDS), help=f"some of {','.join(KINDS)}")
+    add("--suite", choices=[*SUITES, *TPC_SUITES], default="flows", help="which kinds run (default %(default)s)")
+    add("--kinds", type=some_of(KINDS), help="some of the suite's, such as lag,latest or q1,q6")
+    add("--scale", type=float, default=10, help="the scale factor of TPC-H or TPC-DS (default %(default)s)")
     add("--rows", type=count, default="120M", help="events, such as 100k or 10M (default %(default)s)")
     add("--data", choices=DATA_SETS, default="numbers", help="`strings` has text keys, wider rows and more skew")
     add("--seed", type=int, default=1)
@@ -85,8 +92,10 @@ def parse() -> Options:
     add("--json", type=absolute, metavar="FILE", help="also save the results there")
     add("--prepare", action="store_true", help="make the data and its expected answers, and time nothing")
     given = vars(parser.parse_args())
-    suite = SUITES[given.pop("suite")]
-    kinds = given["kinds"] = given["kinds"] or list(suite)
+    suite = given["suite"]
+    kinds = given["kinds"] = given["kinds"] or list((SUITES | TPC_SUITES)[suite])
+    if others := [kind for kind in kinds if kind not in TPC_SUITES.get(suite, SUITES["flows"] + SUITES["tables"])]:
+        parser.error(f"the suite `{suite}` has no {others[0]}")
     given["engines"] = [name for name in given["engines"] if ENGINES[name].intersection(kinds)]
     if not given["engines"]:
         parser.error("none of those engines can run those kinds")

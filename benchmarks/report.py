@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from benchmarks.options import SUITES, Options
+from benchmarks.options import SUITES, TPC_SUITES, Options
 
 
 @dataclass
@@ -47,10 +47,14 @@ def tables(results: list[Result], options: Options) -> str:
         return table(f"speed, {baseline} = 1", speed, has_mean)
 
     # The table jobs are too unlike each other for a mean.
-    has_mean = set(options.kinds) <= set(SUITES["flows"])
+    has_mean = set(options.kinds).isdisjoint(SUITES["tables"])
     baselines = [name for name in ("spark", "delta-rs") if name in options.engines] or options.engines[:1]
+    is_tpc = options.suite in TPC_SUITES
+    data = (
+        f"{options.suite} at scale factor {options.scale:g}" if is_tpc else f"{options.rows:,} events ({options.data})"
+    )
     sections = [
-        f"{options.rows:,} events ({options.data}); {options.cores} cores and {options.memory} GB for each engine",
+        f"{data}; {options.cores} cores and {options.memory} GB for each engine",
         table("seconds", lambda result: result.seconds, has_mean),
         *map(speed_table, baselines),
         table("peak memory, GB", lambda result: result.peak_bytes / 2**30, has_mean=False),
@@ -79,7 +83,10 @@ def save(results: list[Result], options: Options, file: Path) -> None:
     document = {
         "version": 1,
         "machine": platform.platform(),
-        **{name: getattr(options, name) for name in ("rows", "data", "seed", "cores", "memory", "conf")},
+        **{
+            name: getattr(options, name)
+            for name in ("suite", "scale", "rows", "data", "seed", "cores", "memory", "conf")
+        },
         "results": [asdict(result) | {"seconds": result.seconds} for result in results],
     }
     file.write_text(json.dumps(document, indent=2) + "\n")

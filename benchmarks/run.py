@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import answers, data, engines, report, tables
-from benchmarks.options import ENGINES, SUITES, Options
+from benchmarks import answers, data, engines, report, tables, tpc
+from benchmarks.options import ENGINES, SUITES, TPC_SUITES, Options
 from benchmarks.processes import EngineError, Processes
 from benchmarks.report import Result
 from benchmarks.workloads import Workload
@@ -25,9 +25,14 @@ def run(options: Options) -> int:
     """Returns the exit status: 1 if an engine failed or gave a wrong answer."""
     if options.bin and not os.access(options.bin, os.X_OK):
         sys.exit(f"Cannot run {options.bin}.")
-    warehouse = data.warehouse(options)
+    is_tpc = options.suite in TPC_SUITES
+    warehouse = tpc.warehouse(options.suite, options.scale, options.cache) if is_tpc else data.warehouse(options)
     folders = {kind: tables.folder(warehouse, options.rows) for kind in options.kinds if kind in SUITES["tables"]}
-    workloads = [Workload.load(kind, folders.get(kind)) for kind in options.kinds]
+    if is_tpc:
+        queries = tpc.queries(options.suite, options.cache)
+        workloads = [Workload.of_query(kind, queries[kind], warehouse) for kind in options.kinds]
+    else:
+        workloads = [Workload.load(kind, folders.get(kind)) for kind in options.kinds]
     jobs = [Job(each, answers.expected(each, warehouse, options.cores, options.memory)) for each in workloads]
     if options.prepare:
         print(warehouse)

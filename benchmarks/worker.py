@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
     from pyspark.sql import SparkSession
 
-TABLES = ("events", "users")
-
 
 @dataclass(frozen=True)
 class Job:
@@ -38,12 +36,17 @@ class Job:
 Writer = Callable[[Job], None]
 
 
+def table_names(warehouse: Path) -> list[str]:
+    return sorted(folder.name for folder in warehouse.iterdir() if not folder.name.startswith("_"))
+
+
 def open_duckdb(warehouse: Path, cores: int, memory_gb: int, work: Path) -> "DuckDBPyConnection":
     import duckdb
 
     db = duckdb.connect(config={"threads": cores, "memory_limit": f"{memory_gb}GiB", "temp_directory": f"{work}/spill"})
     db.execute("SET enable_progress_bar = false; SET preserve_insertion_order = false")
-    for table in TABLES:
+    db.execute("SET default_null_order = 'nulls_first_on_asc_last_on_desc'")
+    for table in table_names(warehouse):
         db.read_parquet(f"{warehouse}/{table}/**/*.parquet", hive_partitioning=True).create_view(table)
     return db
 
@@ -54,7 +57,7 @@ def duckdb_query(db: "DuckDBPyConnection", sql: str, source: dict[str, Any] | No
         db.read_csv(source["value"], header=True, columns=columns, auto_detect=False).create_view("source")
     elif source:
         db.read_parquet(f"{source['value']}/*/*.parquet", hive_partitioning=True).create_view("source")
-    return db.sql(sql)
+    return db.sql(sql.replace("`", '"'))
 
 
 def duckdb_writer(db: "DuckDBPyConnection") -> Writer:
@@ -126,10 +129,12 @@ def session_writer(session: "SparkSession", warehouse: Path, work: Path) -> Writ
 
     session.conf.set("spark.sql.ansi.enabled", "false")
     session.conf.set("spark.sql.session.timeZone", "UTC")
-    for table in TABLES:
+    tables = table_names(warehouse)
+    for table in tables:
         session.read.parquet(f"{warehouse}/{table}").createOrReplaceTempView(table)
     # A first job loads classes and starts workers, which counts as start-up.
-    write(Job("SELECT segment, count(*) AS users FROM users GROUP BY segment", str(work / "warm-up")))
+    table, key = ("users", "segment") if "users" in tables else ("customer", session.table("customer").columns[0])
+    write(Job(f"SELECT {key} AS k, count(*) AS n FROM {table} GROUP BY 1", str(work / "warm-up")))
     return write
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+from benchmarks.worker import duckdb_query, open_duckdb
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -17,6 +19,21 @@ class Workload:
     source: dict[str, Any] | None = None
     # The folder of the `tables` suite's data.
     tables: Path | None = None
+    # Whether it is a TPC query, whose columns each engine may name, and whose quotients each may round, in its own way.
+    is_standard: bool = False
+
+    @staticmethod
+    def of_query(kind: str, sql: str, warehouse: Path) -> "Workload":
+        file = warehouse / "_queries" / f"{kind}.sql"
+        if not file.exists():
+            with open_duckdb(warehouse, 1, 1, file.parent) as db:
+                names = [name.lower() for name in duckdb_query(db, sql, None).columns]
+            # Parquet cannot hold two columns of one name.
+            if len(set(names)) < len(names):
+                sql = f"SELECT * FROM ({sql}) AS result({', '.join(f'c{n}' for n in range(len(names)))})"
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(sql)
+        return Workload(kind, file, file.read_text(), is_standard=True)
 
     @staticmethod
     def load(kind: str, tables: Path | None) -> "Workload":
