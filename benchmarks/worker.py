@@ -62,7 +62,12 @@ def duckdb_query(db: "DuckDBPyConnection", sql: str, source: dict[str, Any] | No
 
 def duckdb_writer(db: "DuckDBPyConnection") -> Writer:
     def write(job: Job) -> None:
-        duckdb_query(db, job.sql, job.source).write_parquet(job.output, compression="snappy", per_thread_output=True)
+        result = duckdb_query(db, job.sql, job.source)
+        # DuckDB would write these sums as doubles.
+        if huge := [name for name, kind in zip(result.columns, result.types, strict=True) if str(kind) == "HUGEINT"]:
+            casts = ", ".join(f'"{name}"::BIGINT AS "{name}"' for name in huge)
+            result = result.project(f"* REPLACE ({casts})")
+        result.write_parquet(job.output, compression="snappy", per_thread_output=True)
 
     return write
 
