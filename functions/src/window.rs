@@ -97,7 +97,8 @@ fn shifted(mut call: Call) -> Result<Typed> {
     }
     if call.ignore_nulls == Some(true) {
         let step = Skipping::Shift(if call.name == "lag" { -offset } else { offset });
-        let found = Typed::new(call.window(SkippingNulls::create(step), vec![value.expr])?, data_type, true);
+        let found =
+            Typed::new(call.window(SkippingNulls::create(step), vec![value.expr, lit(offset)])?, data_type, true);
         return coalesce(vec![found, default], semantics);
     }
     match default.as_literal() {
@@ -158,7 +159,7 @@ fn nth_name(call: &Naming) -> String {
 pub(crate) fn nth_in_frame(call: &Call, place: i64, skips_nulls: bool) -> Result<Typed> {
     let value = call.args[0].expr.clone();
     let expr = match place {
-        _ if skips_nulls => call.window(SkippingNulls::create(Skipping::InFrame(place)), vec![value]),
+        _ if skips_nulls => call.window(SkippingNulls::create(Skipping::InFrame(place)), vec![value, lit(place)]),
         1 => call.window(nth_value::first_value_udwf(), vec![value]),
         -1 => call.window(nth_value::last_value_udwf(), vec![value]),
         _ => call.window(nth_value::nth_value_udwf(), vec![value, lit(place)]),
@@ -175,6 +176,7 @@ pub enum Skipping {
     InFrame(i64),
 }
 
+/// As with `nth_value`, a second argument tells the window operator how far it looks, if more than one value.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct SkippingNulls {
     pub skipping: Skipping,

@@ -9,6 +9,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
@@ -19,8 +20,9 @@ use prost::Message;
 use crate::aggregate::Aggregation;
 use crate::exec::{BroadcastJoinExec, FinishExec, Gathering, ScatterExec};
 use crate::join::Join;
-use crate::operation::Operation;
-use crate::window::{RankLimit, Ranking, Window};
+use crate::operation::{Operation, Role};
+use crate::sort::Sort;
+use crate::window::{RankLimit, Ranking, Totals, Window};
 
 /// Starts every encoded node, to tell it from those of other codecs. The last byte is the version.
 const MAGIC: &[u8] = b"bucketed\x01";
@@ -42,6 +44,8 @@ struct Node {
     position: u32,
     #[prost(bool, tag = "7")]
     is_broadcast: bool,
+    #[prost(enumeration = "Role", tag = "20")]
+    role: i32,
 }
 
 /// Encodes this crate's plan nodes, and refuses all others.
@@ -72,13 +76,21 @@ impl PhysicalExtensionCodec for OperatorCodec {
         let node = Node::decode(bytes).map_err(|_| damaged())?;
         let context = PhysicalPlanDecodeContext::new(context, self.functions.as_ref());
         let template = converter.proto_to_execution_plan(node.template.as_ref().ok_or_else(damaged)?, &context)?;
-        let statistics = Arc::new(Statistics::new_unknown(&template.schema()));
         let operation: Arc<dyn Operation> = if let Some(window) = template.downcast_ref::<WindowAggExec>() {
+            let (exprs, input) = (window.window_expr(), window.input().schema());
             let limit = node.most_rank.map(|most| RankLimit { ranking: node.ranking(), most: most as usize });
-            Arc::new(Window::new(window.window_expr(), window.input().schema(), limit)?.ok_or_else(damaged)?)
+            match node.role() {
+                Role::Sort => Arc::new(Sort::ranking(exprs, input)?.ok_or_else(damaged)?),
+                Role::Totals => Arc::new(Totals::new(exprs, input)?.ok_or_else(damaged)?),
+                Role::Whole | Role::Ranges => Arc::new(Window::new(exprs, input, limit)?.ok_or_else(damaged)?),
+            }
+        } else if let Some(sort) = template.downcast_ref::<SortExec>() {
+            let sort = Sort::new(sort.expr().clone(), sort.input().schema())?.ok_or_else(damaged)?;
+            if node.role() == Role::Ranges { sort.ranges } else { Arc::new(sort) }
         } else if let Some(join) = template.downcast_ref::<HashJoinExec>() {
             let join = Arc::new(Join::new(join)?.ok_or_else(damaged)?);
             if node.is_broadcast {
+                let statistics = Arc::new(Statistics::new_unknown(&template.schema()));
                 return Ok(Arc::new(BroadcastJoinExec::new(inputs.to_vec(), join, statistics)));
             }
             join
@@ -97,6 +109,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
         }
         let gathering =
             node.shared_partitions.map_or(Gathering::PerPartition, |count| Gathering::Shared(count as usize));
+        let statistics = Arc::new(Statistics::new_unknown(&operation.schema()));
         Ok(Arc::new(FinishExec::new(inputs.to_vec(), operation, gathering, statistics)))
     }
 
@@ -123,6 +136,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
             return not_impl_err!("{} is not a bucketed operator", plan.name());
         };
         node.template = Some(converter.execution_plan_to_proto(&operation.template(), self.functions.as_ref())?);
+        node.set_role(operation.role());
         if let Some(RankLimit { ranking, most }) = operation.rank_limit() {
             node.set_ranking(ranking);
             node.most_rank = Some(most as u64);

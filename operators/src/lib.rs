@@ -1,4 +1,4 @@
-//! Aggregate, distinct, window, top-k per key and join, all on one bucketed mechanism, and the optimizer's rule order.
+//! Aggregate, distinct, window, top-k per key, sort and join, all on one bucketed mechanism, and the optimizer's rule order.
 //!
 //! A hash table or a sort over all rows misses the cache on nearly every row. Instead:
 //!
@@ -8,7 +8,7 @@
 //! 2. A run's buckets leave as self-contained blocks, which are also what is shuffled and what is spilled.
 //! 3. `FinishExec` gathers the blocks and finishes one bucket at a time, within the cache.
 //!
-//! An `Operation` (`aggregate`, `window`, `join`) says what to scatter and how to finish a bucket. [`install`] adds the
+//! An `Operation` (`aggregate`, `window`, `sort`, `join`) says what to scatter and how to finish a bucket. [`install`] adds the
 //! `rules` that put them into plans, and [`OperatorCodec`] sends them to executors.
 
 mod aggregate;
@@ -20,12 +20,14 @@ mod join;
 mod memory;
 mod operation;
 mod rules;
+mod sort;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod window;
 
 pub use codec::OperatorCodec;
-pub use rules::install;
+pub use rules::{install, keep_partitions};
 
 /// How a plan will run, which decides what an exchange costs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

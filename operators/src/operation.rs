@@ -4,12 +4,13 @@ use std::fmt::{Debug, Display};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Schema};
-use datafusion::common::Result;
+use arrow::buffer::Buffer;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::ExecutionPlan;
@@ -25,6 +26,19 @@ pub(crate) trait Operation: Debug + Display + Send + Sync {
     /// DataFusion's operator for the same work, over an empty input. It gives the schema and the encoding.
     fn template(&self) -> Arc<dyn ExecutionPlan>;
 
+    fn role(&self) -> Role {
+        Role::Whole
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.template().schema()
+    }
+
+    /// Of each output partition.
+    fn ordering(&self) -> Option<LexOrdering> {
+        None
+    }
+
     fn rank_limit(&self) -> Option<RankLimit> {
         None
     }
@@ -34,7 +48,22 @@ pub(crate) trait Operation: Debug + Display + Send + Sync {
     /// A feeder for one of the inputs. It may hold about `limit` bytes.
     fn feeder(self: Arc<Self>, input: usize, limit: usize) -> Result<Box<dyn Feeder>>;
 
+    /// The operation that finishes the buckets, if the feeders left notes. They come in an order that never varies.
+    fn informed(&self, _notes: &[Buffer]) -> Result<Arc<dyn Operation>> {
+        internal_err!("An operation was sent notes that it cannot read")
+    }
+
     fn finish(self: Arc<Self>, bucket: Bucket, workspace: &mut Workspace) -> Result<Batches>;
+}
+
+/// Tells apart the operations that have the same kind of template.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
+pub(crate) enum Role {
+    /// It does its template's work key by key.
+    Whole = 0,
+    Ranges = 1,
+    Sort = 2,
+    Totals = 3,
 }
 
 /// Passes one input partition to the scatter, first making it smaller where that pays.
@@ -42,7 +71,14 @@ pub(crate) trait Feeder: Send {
     fn push(&mut self, batch: RecordBatch, scatter: &mut Scatter) -> Result<()>;
 
     /// Passes on all that it holds.
-    fn flush(&mut self, scatter: &mut Scatter) -> Result<()>;
+    fn flush(&mut self, _scatter: &mut Scatter) -> Result<()> {
+        Ok(())
+    }
+
+    /// What every destination must know of this partition as a whole.
+    fn note(&mut self, _destinations: usize) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
 
     fn size(&self) -> usize;
 }
@@ -127,6 +163,11 @@ pub(crate) fn concat_columns(pieces: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> 
         Ok(arrow::compute::concat(&arrays)?)
     };
     (0..pieces[0].len()).map(column).collect()
+}
+
+/// Lets go of the strings of rows that were dropped.
+pub(crate) fn compact(array: ArrayRef) -> ArrayRef {
+    array.as_string_view_opt().map(|strings| Arc::new(strings.gc()) as ArrayRef).unwrap_or(array)
 }
 
 /// Roughly the bytes of the arrays' own rows, even if they are slices of larger buffers.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::physical_plan::ExecutionPlan;
+use headrace_functions::errors::OrError;
+use headrace_operators::keep_partitions;
 use headrace_plan::{DataType, Error, Expr, Result};
 use headrace_resolver::{Resolved, resolve_expr};
 use headrace_storage::write::{Destination, Encoding, Layout, WriteExec, WrittenFile};
@@ -58,7 +60,9 @@ impl Run<'_> {
         let mut encoding = Encoding::new(format, &data, self.settings(), &self.spark.time_zone)?;
         encoding.delta_statistics = delta_statistics;
         let layout = Arc::new(Layout { encoding, data, partitions, checks: failures });
-        Ok(Planned { input: self.runner.physical_plan(arranged.plan).await?, layout })
+        // Sorted rows need no merge, since the files are named in the order of their partitions.
+        let input = keep_partitions(self.runner.physical_plan(arranged.plan).await?).or_error()?;
+        Ok(Planned { input, layout })
     }
 
     pub(super) async fn run_write(&self, planned: &Planned, destination: Destination) -> Result<Vec<WrittenFile>> {

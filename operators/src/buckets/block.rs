@@ -3,7 +3,10 @@
 //! A block is the header's length (`u32`), a [`Header`], then a chunk for each bucket that has rows. A chunk is
 //! the size of each heap (`u32`), the packed rows, then a heap for each column of plain strings. The rows and
 //! each heap end in [`PADDING`], so that whole words can be read and written at their last bytes.
+//!
+//! A note travels as a block does. It is a zero (`u32`), the shard that it goes with (`u32`), then a feeder's bytes.
 
+use arrow::buffer::Buffer;
 use datafusion::common::{Result, internal_datafusion_err, internal_err};
 use prost::Message;
 
@@ -86,6 +89,16 @@ impl Header {
         }
         Ok((header, block.len() - chunks.len()))
     }
+}
+
+pub(super) fn write_note(shard: usize, note: &[u8]) -> Vec<u8> {
+    [&[0; 4][..], &(shard as u32).to_le_bytes(), note].concat()
+}
+
+/// If the block is a note, its shard and its bytes.
+pub(super) fn read_note(block: &Buffer) -> Option<(u32, Buffer)> {
+    let shard = block.strip_prefix(&[0; 4])?.first_chunk()?;
+    Some((u32::from_le_bytes(*shard), block.slice(8)))
 }
 
 /// Asks for the cache line of a byte that will soon be used. Chunks are too short and too many for the

@@ -8,7 +8,8 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use datafusion::common::Result;
 
 use super::block::{CACHE_LINE, PADDING, prefetch};
-use super::store::{Block, BlockColumn, Content, Extent, Shard, split};
+use super::spill::Extent;
+use super::store::{Block, BlockColumn, Content, Shard, split};
 use crate::columns::{Domain, INLINE_BYTES, Slot, Vector, Words, views_over};
 
 /// A bucket that is streamed is read this much at a time, which leaves most of the cache to others.
@@ -150,6 +151,11 @@ impl Reader<'_> {
     /// Reads the shape's column at `position`: the given rows, which ascend, or all.
     pub fn array(&self, position: usize, rows: Option<&[u32]>) -> Result<ArrayRef> {
         self.shard.shape.forms[position].array(self.vector(position, rows))
+    }
+
+    /// Reads every column of the shape.
+    pub fn arrays(&self, rows: Option<&[u32]>) -> Result<Vec<ArrayRef>> {
+        (0..self.shard.shape.forms.len()).map(|position| self.array(position, rows)).collect()
     }
 
     fn vector(&self, position: usize, rows: Option<&[u32]>) -> Vector {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BinaryViewArray};
 use datafusion::common::{Result, resources_err};
 
-use super::Shape;
-use super::block::{CACHE_LINE, ColumnHeader, Header, PADDING, prefetch};
+use super::block::{CACHE_LINE, ColumnHeader, Header, PADDING, prefetch, write_note};
+use super::{RANGES, Shape};
 use crate::columns::{Domain, Form, Packing, SEED, Scale, Span, StringTable, Strings, Vector, Words, mix};
 
 /// Enough that a bucket of a hundred million rows fits the cache, and few enough that scattering does.
@@ -90,6 +90,11 @@ impl Scatter {
         self.blocks.pop_front()
     }
 
+    /// Sends a copy of a feeder's note along with one shard.
+    pub fn push_note(&mut self, shard: usize, note: &[u8]) {
+        self.blocks.push_back((shard, write_note(shard, note)));
+    }
+
     /// Adds rows: the keys, then the shape's columns from `payload_start` on.
     pub fn push(&mut self, arrays: &[ArrayRef], payload_start: usize) -> Result<()> {
         let rows = arrays[0].len();
@@ -160,6 +165,11 @@ impl Scatter {
         fn add<T: Copy>(hashes: &mut [u64], values: &[T], word: impl Fn(T) -> u64) {
             hashes.iter_mut().zip(values).for_each(|(hash, &value)| *hash = mix(*hash, word(value)));
         }
+        let buckets = (self.shards * self.buckets_per_shard) as u32;
+        if self.shape.is_ranged {
+            let bucket = |&range: &i64| (range as usize * buckets as usize / RANGES) as u32;
+            return keys[0].words.lanes[0].iter().map(bucket).collect();
+        }
         self.hashes.clear();
         self.hashes.resize(rows, SEED);
         for (Column { words, plain }, dictionary) in keys.iter().zip(&self.dictionaries) {
@@ -172,7 +182,6 @@ impl Scatter {
                 words.lanes.iter().for_each(|lane| add(&mut self.hashes, lane, |value| value as u64));
             }
         }
-        let buckets = (self.shards * self.buckets_per_shard) as u32;
         self.hashes.iter().map(|&hash| ((u64::from(hash as u32) * u64::from(buckets)) >> 32) as u32).collect()
     }
 

@@ -1,70 +1,25 @@
 //! Holds the blocks that an exchange delivered, in memory or on disk, and hands out their buckets.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs::File;
-use std::io::Write;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use arrow::array::BinaryViewArray;
 use arrow::buffer::Buffer;
-use datafusion::common::{Result, not_impl_err};
+use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::spill_file::{SpillFile, SpillWriter};
 use datafusion::physical_plan::metrics::SpillMetrics;
 use parking_lot::Mutex;
 
-use super::block::Header;
+use super::block::{Header, read_note};
+use super::spill::{Extent, Spill};
 use super::{Bucket, Chunk, Shape};
 use crate::columns::{Domain, Packing, Scale, Span, StringTable};
 use crate::memory;
 
 /// Neighbouring buckets are finished together until they reach this size as vectors.
 const LEAST_BUCKET_BYTES: usize = 512 << 10;
-
-/// Some bytes of a block.
-#[derive(Clone)]
-pub(super) enum Extent {
-    Memory(Buffer),
-    Disk { file: Arc<Spilled>, start: u64, length: usize },
-}
-
-pub(super) struct Spilled {
-    reader: File,
-    /// Deletes the file when dropped.
-    _file: Arc<dyn SpillFile>,
-}
-
-impl Extent {
-    pub fn len(&self) -> usize {
-        match self {
-            Self::Memory(buffer) => buffer.len(),
-            Self::Disk { length, .. } => *length,
-        }
-    }
-
-    fn slice(&self, range: Range<usize>) -> Self {
-        match self {
-            Self::Memory(buffer) => Self::Memory(buffer.slice_with_length(range.start, range.len())),
-            Self::Disk { file, start, .. } => {
-                Self::Disk { file: Arc::clone(file), start: start + range.start as u64, length: range.len() }
-            }
-        }
-    }
-
-    pub fn load(&self) -> Result<Buffer> {
-        match self {
-            Self::Memory(buffer) => Ok(buffer.clone()),
-            Self::Disk { file, start, length } => {
-                let mut bytes = vec![0u8; *length];
-                file.reader.read_exact_at(&mut bytes, *start)?;
-                Ok(Buffer::from_vec(bytes))
-            }
-        }
-    }
-}
 
 /// Where a block came from.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -188,23 +143,24 @@ pub(crate) struct Gatherer {
     context: Arc<TaskContext>,
     shards: BTreeMap<u32, OpenShard>,
     reservation: MemoryReservation,
+    /// A copy of each note goes to every destination. These came with the first shard that brought any.
+    notes: Option<(u32, Vec<Buffer>)>,
     spill: Option<Spill>,
     metrics: SpillMetrics,
-}
-
-struct Spill {
-    writer: Box<dyn SpillWriter>,
-    file: Arc<Spilled>,
-    written: u64,
 }
 
 impl Gatherer {
     pub fn new(shape: Arc<Shape>, context: Arc<TaskContext>, metrics: SpillMetrics) -> Self {
         let reservation = MemoryConsumer::new("Buckets").with_can_spill(true).register(context.memory_pool());
-        Self { shape, context, shards: BTreeMap::new(), reservation, spill: None, metrics }
+        Self { shape, context, shards: BTreeMap::new(), reservation, notes: None, spill: None, metrics }
     }
 
     pub fn push(&mut self, source: Source, block: Buffer) -> Result<()> {
+        if let Some((shard, note)) = read_note(&block) {
+            let (first, notes) = self.notes.get_or_insert((shard, Vec::new()));
+            notes.extend((*first == shard).then_some(note));
+            return Ok(());
+        }
         let (header, start) = Header::read(&block)?;
         let before = self.reservation.size();
         let chunks = if memory::has_room(&self.context, block.len()) && self.reservation.try_grow(block.len()).is_ok() {
@@ -223,45 +179,40 @@ impl Gatherer {
         let spill = match &mut self.spill {
             Some(spill) => spill,
             none => {
-                let file = self.context.runtime_env().disk_manager.create_tmp_file("spilling buckets")?;
-                let Some(path) = file.path() else { return not_impl_err!("Buckets spill only to local files") };
-                let (writer, reader) = (file.open_writer()?, File::open(path)?);
                 self.metrics.spill_file_count.add(1);
-                none.insert(Spill { writer, file: Arc::new(Spilled { reader, _file: file }), written: 0 })
+                none.insert(Spill::create(&self.context)?)
             }
         };
-        spill.writer.write_all(bytes)?;
         self.metrics.spilled_bytes.add(bytes.len());
-        let extent = Extent::Disk { file: Arc::clone(&spill.file), start: spill.written, length: bytes.len() };
-        spill.written += bytes.len() as u64;
-        Ok(extent)
+        spill.append(bytes)
     }
 
-    /// Call after the last block. `readers` is how many streams will share the store.
+    /// Call after the last block. `readers` is how many streams run at once.
     pub fn finish(&mut self, readers: usize) -> Result<Store> {
-        if let Some(mut spill) = self.spill.take() {
-            spill.writer.flush()?;
-            spill.writer.finish()?;
-        }
+        self.spill.take().map_or(Ok(()), Spill::finish)?;
         let limit = memory::working_limit(&self.context, readers);
         let mut portions = VecDeque::new();
-        for shard in std::mem::take(&mut self.shards).into_values() {
+        for (number, shard) in std::mem::take(&mut self.shards) {
             let shard = Arc::new(shard.close(&self.shape, &self.reservation));
             let size = |bucket| shard.blocks.iter().map(|block| block.bytes(bucket..bucket + 1).len()).sum();
             let sizes: Vec<usize> = (0..shard.blocks[0].rows.len()).map(size).collect();
             for buckets in split(&sizes, limit) {
                 let size = sizes[buckets.clone()].iter().sum();
-                portions.push_back(Portion { shard: Arc::clone(&shard), buckets, size });
+                portions.push_back(Portion { number, shard: Arc::clone(&shard), buckets, size });
             }
         }
         // One key's rows cannot be shared out, so the largest start first.
-        portions.make_contiguous().sort_by_key(|portion| std::cmp::Reverse(portion.size / (limit + 1)));
-        Ok(Store { portions: Mutex::new(portions), limit })
+        if !self.shape.is_ranged {
+            portions.make_contiguous().sort_by_key(|portion| std::cmp::Reverse(portion.size / (limit + 1)));
+        }
+        let mut notes = self.notes.take().unwrap_or_default().1;
+        notes.sort_unstable_by(|a, b| a.as_slice().cmp(b));
+        Ok(Store { portions: Mutex::new(portions), notes, limit })
     }
 }
 
 /// Cuts a sequence into ranges whose sizes add up to at most `limit`, or that have one member.
-pub(super) fn split(sizes: &[usize], limit: usize) -> Vec<Range<usize>> {
+pub(crate) fn split(sizes: &[usize], limit: usize) -> Vec<Range<usize>> {
     let (mut ranges, mut start, mut total) = (Vec::new(), 0, 0);
     for (index, &size) in sizes.iter().enumerate() {
         if total > 0 && total + size > limit {
@@ -278,6 +229,8 @@ pub(super) fn split(sizes: &[usize], limit: usize) -> Vec<Range<usize>> {
 
 /// Neighbouring buckets, which are read from disk together.
 struct Portion {
+    /// The shard's.
+    number: u32,
     shard: Arc<Shard>,
     buckets: Range<usize>,
     size: usize,
@@ -286,14 +239,20 @@ struct Portion {
 /// The buckets that nobody has begun. A shard's memory is released with its last bucket.
 pub(crate) struct Store {
     portions: Mutex<VecDeque<Portion>>,
+    pub notes: Vec<Buffer>,
     limit: usize,
 }
 
 impl Store {
-    /// Takes some buckets, and sizes `reservation` to what it read from disk for them.
-    pub fn take(&self, reservation: &MemoryReservation) -> Result<Option<Vec<Bucket>>> {
+    /// Takes the next buckets of the given shards, and sizes `reservation` to what it read from disk for them.
+    pub fn take(&self, shards: &Range<u32>, reservation: &MemoryReservation) -> Result<Option<Vec<Bucket>>> {
         reservation.free();
-        let Some(Portion { shard, buckets, size }) = self.portions.lock().pop_front() else { return Ok(None) };
+        let mut portions = self.portions.lock();
+        let next = portions.iter().position(|portion| shards.contains(&portion.number));
+        let Some(Portion { shard, buckets, size, .. }) = next.and_then(|next| portions.remove(next)) else {
+            return Ok(None);
+        };
+        drop(portions);
         let mut chunks = vec![Vec::new(); buckets.len()];
         for (index, block) in shard.blocks.iter().enumerate() {
             let range = block.bytes(buckets.clone());

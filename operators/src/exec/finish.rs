@@ -1,6 +1,7 @@
 //! The plan node after the exchange.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -61,13 +62,27 @@ impl FinishExec {
             Gathering::PerPartition => inputs[0].output_partitioning().partition_count(),
         };
         let properties = Arc::new(PlanProperties::new(
-            EquivalenceProperties::new(operation.template().schema()),
+            EquivalenceProperties::new_with_orderings(operation.schema(), operation.ordering()),
             Partitioning::UnknownPartitioning(partitions),
             EmissionType::Final,
             Boundedness::Bounded,
         ));
         let store = SharedWork::new(partitions);
         Self { inputs, operation, gathering, statistics, store, properties, metrics: ExecutionPlanMetricsSet::new() }
+    }
+
+    /// Scatters the inputs, and finishes them in this many partitions.
+    pub fn over(
+        inputs: Vec<Arc<dyn ExecutionPlan>>,
+        operation: Arc<dyn Operation>,
+        partitions: usize,
+        statistics: Arc<Statistics>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let routes = ScatterExec::routes(partitions)?;
+        let scatters = inputs.into_iter().enumerate().map(|(position, input)| {
+            Arc::new(ScatterExec::new(input, Arc::clone(&operation), position, Arc::clone(&routes))) as _
+        });
+        Ok(Arc::new(Self::new(scatters.collect(), operation, Gathering::Shared(partitions), statistics)))
     }
 
     pub fn with_inputs(&self, inputs: Vec<Arc<dyn ExecutionPlan>>, gathering: Gathering) -> Arc<dyn ExecutionPlan> {
@@ -101,6 +116,17 @@ impl FinishExec {
             gatherer.lock().finish(readers)
         };
         Ok(pending(store))
+    }
+
+    /// The shards that a partition may take from its store.
+    fn shards(&self, partition: usize) -> Range<u32> {
+        match self.gathering {
+            Gathering::Shared(partitions) if self.operation.shape().is_ranged => {
+                let each = ScatterExec::shards_per_partition(partitions) as u32;
+                partition as u32 * each..(partition as u32 + 1) * each
+            }
+            _ => 0..u32::MAX,
+        }
     }
 
     fn store(&self, partition: usize, context: &Arc<TaskContext>) -> Result<Pending<Store>> {
@@ -152,6 +178,8 @@ impl ExecutionPlan for FinishExec {
         let stream = FinishStream {
             store: self.store(partition, &context)?,
             operation: Arc::clone(&self.operation),
+            shards: self.shards(partition),
+            has_read_notes: false,
             buckets: Vec::new().into_iter(),
             loaded: reservation.new_empty(),
             current: stream::empty().boxed(),
@@ -182,6 +210,8 @@ impl ExecutionPlan for FinishExec {
 struct FinishStream {
     store: Pending<Store>,
     operation: Arc<dyn Operation>,
+    shards: Range<u32>,
+    has_read_notes: bool,
     buckets: std::vec::IntoIter<Bucket>,
     /// Covers what was read from disk for `buckets`.
     loaded: MemoryReservation,
@@ -203,7 +233,10 @@ impl FinishStream {
                 continue;
             }
             let store = self.store.clone().await.map_err(DataFusionError::Shared)?;
-            let Some(buckets) = store.take(&self.loaded)? else { return Ok(None) };
+            let Some(buckets) = store.take(&self.shards, &self.loaded)? else { return Ok(None) };
+            if !std::mem::replace(&mut self.has_read_notes, true) && !store.notes.is_empty() {
+                self.operation = self.operation.informed(&store.notes)?;
+            }
             self.buckets = buckets.into_iter();
         }
     }

@@ -1,6 +1,7 @@
 //! The plan node before the exchange.
 
 use std::fmt;
+use std::iter::repeat_n;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{AsArray, LargeBinaryArray, RecordBatch, UInt32Array};
@@ -20,6 +21,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
 use futures::{TryStreamExt, stream};
+use itertools::Itertools;
 
 use crate::buckets::Scatter;
 use crate::memory;
@@ -62,7 +64,11 @@ impl ScatterExec {
         Self { input, operation, position, routes, properties, metrics: ExecutionPlanMetricsSet::new() }
     }
 
-    /// Routes that DataFusion's hash partitioning deals evenly to this many partitions.
+    pub fn shards_per_partition(partitions: usize) -> usize {
+        LEAST_SHARDS.div_ceil(partitions)
+    }
+
+    /// Routes that DataFusion's hash partitioning deals evenly to this many partitions, and in order.
     pub fn routes(partitions: usize) -> Result<Arc<[u32]>> {
         let mut partitioner = BatchPartitioner::new_hash_partitioner(Self::route(), partitions, Time::new())?;
         let candidates = Arc::new(UInt32Array::from_iter_values(0..32 * partitions as u32));
@@ -72,7 +78,7 @@ impl ScatterExec {
         {
             routes.push(found?.1.column(0).as_primitive::<UInt32Type>().value(0));
         }
-        Ok(routes.repeat(LEAST_SHARDS.div_ceil(routes.len())).into())
+        Ok(routes.into_iter().flat_map(|route| repeat_n(route, Self::shards_per_partition(partitions))).collect())
     }
 
     fn route() -> Vec<PhysicalExprRef> {
@@ -175,6 +181,10 @@ impl ScatterStream {
                     self.input = None;
                     self.feeder.flush(&mut self.scatter)?;
                     self.scatter.flush()?;
+                    let destinations: Vec<_> = (0..self.routes.len()).unique_by(|&shard| self.routes[shard]).collect();
+                    if let Some(note) = self.feeder.note(destinations.len())? {
+                        destinations.into_iter().for_each(|shard| self.scatter.push_note(shard, &note));
+                    }
                 }
             }
             // Both keep themselves within a small share of the pool.

@@ -29,7 +29,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use super::joins::{narrowed_join, should_broadcast};
 use super::rank_limit::{RankBound, below_projection, rank_bounds, rank_limit};
 use crate::aggregate::Aggregation;
-use crate::exec::{BroadcastJoinExec, FinishExec, Gathering, ScatterExec};
+use crate::exec::{BroadcastJoinExec, FinishExec};
 use crate::join::Join;
 use crate::operation::Operation;
 use crate::window::Window;
@@ -83,11 +83,7 @@ impl Bucketing {
         };
         let inputs = rewrite_all(inputs)?;
         let partitions = if inputs.iter().all(is_small) { 1 } else { config.execution.target_partitions };
-        let routes = ScatterExec::routes(partitions)?;
-        let scatters = inputs.into_iter().enumerate().map(|(position, input)| {
-            Arc::new(ScatterExec::new(input, Arc::clone(&operation), position, Arc::clone(&routes))) as Plan
-        });
-        Ok(Arc::new(FinishExec::new(scatters.collect(), operation, Gathering::Shared(partitions), statistics()?)))
+        FinishExec::over(inputs, operation, partitions, statistics()?)
     }
 
     /// The operation that does the work of the plan's top, and its inputs.
@@ -95,7 +91,7 @@ impl Bucketing {
         fn over<'a>(operation: Option<impl Operation + 'static>, inputs: Vec<&'a Plan>) -> Option<Replacement<'a>> {
             operation.map(|operation| (Arc::new(operation) as _, inputs))
         }
-        Ok(if let Some(exprs) = window_exprs(plan) {
+        Ok(if let Some(exprs) = window_exprs(plan).filter(|exprs| !exprs[0].partition_by().is_empty()) {
             let input = plan.children()[0].schema();
             let limit = rank_limit(exprs, input.fields().len(), bounds);
             over(Window::new(exprs, input, limit)?, plan.children())
@@ -122,7 +118,7 @@ fn is_small(plan: &Plan) -> bool {
     plan.output_partitioning().partition_count() == 1 && statistics(plan).is_ok_and(has_few_rows)
 }
 
-fn window_exprs(plan: &Plan) -> Option<&[Arc<dyn WindowExpr>]> {
+pub(super) fn window_exprs(plan: &Plan) -> Option<&[Arc<dyn WindowExpr>]> {
     let bounded = plan.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::window_expr);
     bounded.or_else(|| plan.downcast_ref::<WindowAggExec>().map(WindowAggExec::window_expr))
 }

@@ -8,6 +8,7 @@ mod joins;
 mod null_safe_keys;
 mod outer_joins;
 mod rank_limit;
+mod sorts;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 use self::distinct_aggregates::DistinctAggregates;
 use self::null_safe_keys::NullSafeKeys;
+pub use self::sorts::keep_partitions;
 use crate::Mode;
 
 /// Sets the session's logical and physical optimizer rules: DataFusion's and ours, in order.
@@ -62,6 +64,8 @@ fn physical_rules(mode: Mode) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync
         }
         rules.push(rule);
     }
+    // By now every sort that will be needed is there, with its limit.
+    rules.push(Arc::new(sorts::Sorts));
     // Last, since `EnsureRequirements` removes an exchange that no operator asks for.
     if mode == Mode::Staged {
         rules.push(Arc::new(exchanges::Exchanges));

@@ -11,7 +11,7 @@ use data::Table;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
+use datafusion::physical_plan::{ExecutionPlan, collect_partitioned, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
@@ -19,7 +19,7 @@ use datafusion_proto::bytes::{
 use datafusion_proto::physical_plan::DefaultPhysicalExtensionCodec;
 use itertools::Itertools;
 
-use crate::{Mode, OperatorCodec, install};
+use crate::{Mode, OperatorCodec, install, keep_partitions};
 
 /// One way to run a query. The default is DataFusion's own.
 #[derive(Debug, Clone, Copy, Default)]
@@ -57,17 +57,18 @@ impl Setup {
         }
         let mut plan = session.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
         if self.mode == Some(Mode::Staged) {
+            // As a write does, so that the partitions themselves must be in order.
+            plan = keep_partitions(plan).unwrap();
             let codec = OperatorCodec::new(Arc::new(DefaultPhysicalExtensionCodec {}));
             let bytes = physical_plan_to_bytes_with_extension_codec(plan, &codec).unwrap();
             plan = physical_plan_from_bytes_with_extension_codec(&bytes, &session.task_ctx(), &codec).unwrap();
         }
-        let batches = collect(Arc::clone(&plan), session.task_ctx()).await;
-        let rows = batches
-            .unwrap_or_else(|error| panic!("{sql} with {self:?}: {error}"))
-            .iter()
-            .flat_map(lines)
-            .sorted()
-            .collect();
+        let batches = collect_partitioned(Arc::clone(&plan), session.task_ctx()).await;
+        let batches = batches.unwrap_or_else(|error| panic!("{sql} with {self:?}: {error}"));
+        let mut rows: Vec<_> = batches.iter().flatten().flat_map(lines).collect();
+        if !sql.contains("FROM t ORDER BY") {
+            rows.sort();
+        }
         assert_eq!(
             session.runtime_env().memory_pool.reserved() * usize::from(self.memory.is_some()),
             0,

@@ -209,3 +209,66 @@ async fn a_window_over_the_opposite_order_survives_encoding() {
         "SELECT id, r, lead(real, 2) OVER (ORDER BY id) FROM (SELECT *, row_number() OVER (ORDER BY id DESC) r FROM t)";
     check(&[table(9, 20)], sql, "BoundedWindowAggExec", &[STAGED]).await;
 }
+
+#[tokio::test]
+async fn every_window_function_of_a_key_larger_than_memory_matches_datafusion() {
+    let tables = [table(10, 60_000)];
+    let short = Setup { memory: Some(1 << 20), ..PIPELINED };
+    let (ties, total) = ("PARTITION BY id % 10 / 8 ORDER BY small", "PARTITION BY id % 10 / 8 ORDER BY small, id");
+    let all = "BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING";
+    let queries = [
+        "sum(real) OVER (PARTITION BY id % 10 / 8), count(few) OVER (PARTITION BY id % 10 / 8)".to_owned(),
+        format!("percent_rank() OVER ({ties}), cume_dist() OVER ({ties}), dense_rank() OVER ({ties})"),
+        format!("last_value(small) OVER ({ties} RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)"),
+        format!(
+            "ntile(7) OVER ({total}), last_value(few) OVER ({total} ROWS {all}), max(many) OVER ({total} ROWS {all}), \
+             nth_value(real, 3) OVER ({total} ROWS BETWEEN 2 FOLLOWING AND UNBOUNDED FOLLOWING), lag(id) OVER ({total})"
+        ),
+    ];
+    for functions in queries {
+        check(&tables, &format!("SELECT id, many, {functions} FROM t"), "FinishExec: window", &[short]).await;
+    }
+    let remaining = format!("sum(id) OVER ({total} ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)");
+    let expected = format!("sum(id) OVER ({total} ROWS {all}) - sum(id) OVER ({total} ROWS UNBOUNDED PRECEDING) + id");
+    let wrong =
+        short.run(&tables, &format!("SELECT count(*) FROM (SELECT {remaining} a, {expected} b FROM t) WHERE a <> b"));
+    assert_eq!(wrong.await.rows, ["0"]);
+}
+
+#[tokio::test]
+async fn sorts_match_datafusion() {
+    let mut spilled = 0;
+    for seed in 0..SORT_KEYS.len() as u64 {
+        let (tables, order) = ([table(seed, ROWS)], order(seed, &mut StdRng::seed_from_u64(seed), ""));
+        let sql = format!("SELECT * FROM t ORDER BY {order}, id");
+        spilled += check(&tables, &sql, "FinishExec: sort", &EVERY_WAY).await;
+        let ranks = format!("SELECT id, rank() OVER w, percent_rank() OVER w FROM t WINDOW w AS (ORDER BY {order})");
+        check(&tables, &ranks, "FinishExec: sort", &EVERY_WAY).await;
+        let numbers =
+            format!("SELECT id, row_number() OVER w, ntile(7) OVER w FROM t WINDOW w AS (ORDER BY {order}, id)");
+        check(&tables, &numbers, "FinishExec: sort", &EVERY_WAY).await;
+    }
+    assert!(spilled > 0);
+}
+
+#[tokio::test]
+async fn a_sort_key_larger_than_memory_is_streamed() {
+    let tables = [table(11, 150_000)];
+    let short = Setup { memory: Some(3 << 20), ..PIPELINED };
+    let key = "CASE WHEN id % 5 = 0 THEN id ELSE 70000 END";
+    check(&tables, &format!("SELECT id, many, rank() OVER (ORDER BY {key}) FROM t"), "FinishExec: sort", &[short])
+        .await;
+}
+
+#[tokio::test]
+async fn windows_without_keys_match_datafusion() {
+    let tables = [table(12, ROWS)];
+    let queries = [
+        ("*, sum(real) OVER (), count(few) OVER (), max(many) OVER (), avg(money) OVER ()", "FinishExec: totals"),
+        ("id, lag(few) OVER (ORDER BY real, id), sum(small) OVER (ORDER BY real, id)", "FinishExec: sort"),
+        ("id, cume_dist() OVER (ORDER BY few DESC)", "FinishExec: window"),
+    ];
+    for (columns, marker) in queries {
+        check(&tables, &format!("SELECT {columns} FROM t"), marker, &EVERY_WAY).await;
+    }
+}

@@ -79,6 +79,11 @@ impl FramedAggregate {
             .then(|| Self { aggregate: aggregate.clone(), frame })
     }
 
+    /// The aggregate, if its frame is the whole partition.
+    pub fn over_partition(self) -> Option<AggregateFunctionExpr> {
+        matches!(self.frame, Frame::Partition).then_some(self.aggregate)
+    }
+
     pub fn evaluate(&self, expr: &dyn WindowExpr, sorted: &Sorted) -> Result<ArrayRef> {
         let arguments = expr.evaluate_args(&sorted.batch)?;
         match self.frame {

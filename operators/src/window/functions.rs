@@ -2,23 +2,26 @@
 //!
 //! Common functions take one pass over the bucket. The rest call DataFusion's evaluator for each partition.
 
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, UInt64Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{concat, take};
+use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::functions_window::lead_lag::{lag_udwf, lead_udwf};
 use datafusion::functions_window::rank::{dense_rank_udwf, rank_udwf};
 use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::window::{StandardWindowExpr, StandardWindowFunctionExpr, WindowExpr};
 use datafusion::physical_plan::windows::WindowUDFExpr;
 
-use super::Ranking;
 use super::frames::FramedAggregate;
 use super::order::{Grouped, RowOrder};
+use super::{Ranking, Share};
 
 /// A bucket's rows, by partition and then in the window's order.
 pub(super) struct Sorted {
@@ -52,6 +55,7 @@ impl Sorted {
 #[derive(Debug)]
 pub(super) enum Function {
     Rank(Ranking),
+    Share(Share),
     /// `lag` and `lead`: the value this many rows later, or else the default.
     Shift {
         offset: i64,
@@ -63,7 +67,8 @@ pub(super) enum Function {
 
 impl Function {
     pub fn of(expr: &dyn WindowExpr) -> Self {
-        let quick = ranking(expr).map(Self::Rank).or_else(|| Self::shift(expr));
+        let share = Share::of(expr).filter(|share| !share.counts_backward());
+        let quick = ranking(expr).map(Self::Rank).or(share.map(Self::Share)).or_else(|| Self::shift(expr));
         quick.or_else(|| FramedAggregate::of(expr).map(Box::new).map(Self::Aggregate)).unwrap_or(Self::Other)
     }
 
@@ -80,14 +85,18 @@ impl Function {
             Some(argument) => argument.downcast_ref::<Literal>().map(|literal| literal.value().clone()),
             None => Some(absent),
         };
-        let distance = constant(1, 1i64.into())?.cast_to(&arrow::datatypes::DataType::Int32).ok()?;
+        let distance = constant(1, 1i64.into())?.cast_to(&DataType::Int32).ok()?;
         let default = constant(2, ScalarValue::Null)?.cast_to(expr.field().ok()?.data_type()).ok()?;
         Some(Self::Shift { offset: direction * i64::from(i32::try_from(distance).ok()?), default })
     }
 
     pub fn evaluate(&self, expr: &dyn WindowExpr, sorted: &Sorted) -> Result<ArrayRef> {
         match self {
-            Self::Rank(ranking) => Ok(ranks(*ranking, sorted)),
+            Self::Rank(ranking) => Ok(Arc::new(UInt64Array::from(ranks(*ranking, sorted)))),
+            Self::Share(share) => {
+                let sizes = sorted.partitions().flat_map(|rows| repeat_n(rows.len() as u64, rows.len()));
+                Ok(share.values(ranks(share.ranking(), sorted).into_iter().zip(sizes.collect::<Vec<_>>())))
+            }
             Self::Shift { offset, default } => shift(&expr.evaluate_args(&sorted.batch)?[0], *offset, default, sorted),
             Self::Aggregate(aggregate) => aggregate.evaluate(expr, sorted),
             Self::Other => sorted.evaluate_each(expr, sorted.partitions()),
@@ -95,8 +104,12 @@ impl Function {
     }
 }
 
-fn function_call(expr: &dyn WindowExpr) -> Option<&WindowUDFExpr> {
+pub(super) fn function_call(expr: &dyn WindowExpr) -> Option<&WindowUDFExpr> {
     expr.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr().as_any().downcast_ref()
+}
+
+pub(super) fn whole_number(argument: &PhysicalExprRef) -> Option<i64> {
+    i64::try_from(argument.downcast_ref::<Literal>()?.value().cast_to(&DataType::Int64).ok()?).ok()
 }
 
 /// Which of DataFusion's ranking functions this is, if any.
@@ -110,7 +123,7 @@ pub(crate) fn ranking(expr: &dyn WindowExpr) -> Option<Ranking> {
     known.into_iter().find(|(udwf, _)| udwf == function).map(|(_, ranking)| ranking)
 }
 
-fn ranks(ranking: Ranking, sorted: &Sorted) -> ArrayRef {
+fn ranks(ranking: Ranking, sorted: &Sorted) -> Vec<u64> {
     let mut ranks = Vec::with_capacity(sorted.batch.num_rows());
     for partition in sorted.partitions() {
         if ranking == Ranking::RowNumber {
@@ -123,7 +136,7 @@ fn ranks(ranking: Ranking, sorted: &Sorted) -> ArrayRef {
             rank += if ranking == Ranking::Rank { peers as u64 } else { 1 };
         }
     }
-    Arc::new(UInt64Array::from(ranks))
+    ranks
 }
 
 fn shift(values: &ArrayRef, offset: i64, default: &ScalarValue, sorted: &Sorted) -> Result<ArrayRef> {

@@ -5,17 +5,23 @@
 
 mod frames;
 mod functions;
+mod hot_key;
 mod order;
 mod oversized;
+mod picker;
+mod shares;
 mod top;
+mod totals;
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
@@ -24,12 +30,16 @@ pub(crate) use functions::ranking;
 use functions::{Function, Sorted};
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use order::{Grouped, RowOrder};
+use order::Grouped;
+pub(crate) use order::RowOrder;
+pub(crate) use shares::Share;
+pub(crate) use totals::Totals;
 
-use crate::buckets::{Bucket, Reader, Shape};
+use crate::buckets::{Bucket, Shape};
 use crate::columns::{Domain, Grouper, Vector};
 use crate::memory;
 use crate::operation::{Batches, Carried, Feeder, Operation, Workspace};
+use crate::streams::batch_of;
 
 /// Sorting a bucket takes about this many times its size.
 const WORKING_COPIES: usize = 2;
@@ -68,10 +78,11 @@ impl Window {
     pub fn new(exprs: &[Arc<dyn WindowExpr>], input: SchemaRef, limit: Option<RankLimit>) -> Result<Option<Self>> {
         let keys = exprs[0].partition_by();
         let order_by = exprs[0].order_by();
-        if keys.is_empty() || exprs.iter().any(|expr| expr.partition_by() != keys || expr.order_by() != order_by) {
+        if exprs.iter().any(|expr| expr.partition_by() != keys || expr.order_by() != order_by) {
             return Ok(None);
         }
-        let mut carried = Carried::new(keys.to_vec());
+        let keys = if keys.is_empty() { vec![lit(true)] } else { keys.to_vec() };
+        let mut carried = Carried::new(keys.clone());
         let inputs = carried.add_columns(&input);
         let sort_keys = order_by.iter().map(|key| (carried.add(&key.expr), key.options)).collect();
         let Some(shape) = Shape::new(&carried.types(&input)?, keys.len()) else { return Ok(None) };
@@ -94,11 +105,6 @@ impl Window {
         Ok(())
     }
 
-    /// The carried columns of the given rows, or of all.
-    fn read(&self, reader: &Reader, rows: Option<&[u32]>) -> Result<Vec<ArrayRef>> {
-        (0..self.carried.len()).map(|position| reader.array(position, rows)).collect()
-    }
-
     /// The input rows that some carried columns stand for.
     fn input_columns(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {
         self.inputs.iter().map(|&position| Arc::clone(&columns[position])).collect()
@@ -114,19 +120,18 @@ impl Window {
         keys.chain(reader.payload().map(|position| reader.array(position, None))).collect()
     }
 
-    /// Computes the functions over carried columns whose groups are in the workspace.
-    fn evaluate(&self, columns: Vec<ArrayRef>, workspace: &Workspace) -> Result<RecordBatch> {
-        let (order, entries) = self.order(|position| Ok(Arc::clone(&columns[position])), workspace.groups.len())?;
-        let mut grouped = Grouped::new(&entries, &workspace.groups, workspace.grouper.groups());
+    /// Computes the functions over carried columns. `groups` has each row's group, below `total`.
+    fn evaluate(&self, columns: Vec<ArrayRef>, groups: &[usize], total: usize) -> Result<RecordBatch> {
+        let (order, entries) = self.order(|position| Ok(Arc::clone(&columns[position])), groups.len())?;
+        let mut grouped = Grouped::new(&entries, groups, total);
         drop(entries);
         order.sort_groups(&mut grouped);
         let positions: Vec<u32> = grouped.entries.iter().map(|&entry| order.position(entry)).collect();
-        let options = RecordBatchOptions::new().with_row_count(Some(positions.len()));
         let (positions, inputs) = (UInt32Array::from(positions), self.input_columns(&columns));
         // Each column is freed once it has been sorted.
         drop(columns);
         let mut outputs: Vec<_> = inputs.into_iter().map(|column| take(&column, &positions, None)).try_collect()?;
-        let batch = RecordBatch::try_new_with_options(self.template.input().schema(), outputs.clone(), &options)?;
+        let batch = batch_of(&self.template.input().schema(), outputs.clone(), positions.len())?;
         let sorted = Sorted { batch, grouped, order };
         for (function, expr) in self.functions.iter().zip(self.template.window_expr()) {
             outputs.push(function.evaluate(expr.as_ref(), &sorted)?);
@@ -136,7 +141,7 @@ impl Window {
 }
 
 /// Reserves the memory for sorting `size` bytes of rows, if the pool has it.
-fn reserve(workspace: &Workspace, size: usize) -> bool {
+pub(crate) fn reserve(workspace: &Workspace, size: usize) -> bool {
     size <= MOST_BUCKET_BYTES && memory::require(&workspace.reservation, size * WORKING_COPIES).is_ok()
 }
 
@@ -153,6 +158,11 @@ impl fmt::Display for Window {
 impl Operation for Window {
     fn template(&self) -> Arc<dyn ExecutionPlan> {
         Arc::clone(&self.template) as _
+    }
+
+    fn ordering(&self) -> Option<LexOrdering> {
+        let expr = &self.template.window_expr()[0];
+        LexOrdering::new(expr.order_by().to_vec()).filter(|_| expr.partition_by().is_empty())
     }
 
     fn rank_limit(&self) -> Option<RankLimit> {
@@ -173,7 +183,9 @@ impl Operation for Window {
             None => reserve(workspace, bucket.size()).then(|| self.read_grouped(&bucket, workspace)).transpose()?,
         };
         match columns {
-            Some(columns) => Ok(stream::iter([self.evaluate(columns, workspace)]).boxed()),
+            Some(columns) => {
+                Ok(stream::iter([self.evaluate(columns, &workspace.groups, workspace.grouper.groups())]).boxed())
+            }
             None => oversized::evaluate(self, bucket, workspace),
         }
     }

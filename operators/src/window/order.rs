@@ -17,7 +17,7 @@ use crate::columns::{by_group, null_rows};
 const SIGN: u64 = 1 << 63;
 
 /// Compares rows, given as entries.
-pub(super) struct RowOrder {
+pub(crate) struct RowOrder {
     position_bits: u32,
     /// Of the columns that the entries do not hold whole.
     comparators: Vec<DynComparator>,
@@ -80,7 +80,7 @@ impl RowOrder {
         self.same_prefix(a, b) && self.compare_columns(a, b).is_eq()
     }
 
-    fn sort(&self, entries: &mut [u64]) {
+    pub fn sort(&self, entries: &mut [u64]) {
         entries.sort_unstable();
         if !self.comparators.is_empty() {
             for tied in entries.chunk_by_mut(|&a, &b| self.same_prefix(a, b)).filter(|tied| tied.len() > 1) {
@@ -89,7 +89,7 @@ impl RowOrder {
         }
     }
 
-    pub fn sort_groups(&self, grouped: &mut Grouped) {
+    pub(super) fn sort_groups(&self, grouped: &mut Grouped) {
         grouped.for_each_group(|entries| self.sort(entries));
     }
 

@@ -1,69 +1,79 @@
 //! Finishes a bucket that does not fit in memory, as when one key has a third of all rows.
 //!
-//! DataFusion's external sort orders it, and its window operator streams over the result.
+//! Its keys are taken a few at a time, in a pass over the bucket for each part. A key that is too large by itself
+//! goes to `hot_key`.
 
-use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
-use futures::{StreamExt, stream};
+use arrow::array::ArrayRef;
+use datafusion::common::Result;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use itertools::Itertools;
 
-use super::Window;
-use crate::buckets::{Bucket, PIECE_BYTES};
+use super::{Window, hot_key};
+use crate::buckets::{Bucket, PIECE_BYTES, split};
+use crate::columns::Grouper;
 use crate::memory;
-use crate::operation::{Batches, Workspace};
+use crate::operation::{Batches, Workspace, concat_columns};
+use crate::streams::batch_of;
 
 pub(super) fn evaluate(window: Arc<Window>, bucket: Bucket, workspace: &Workspace) -> Result<Batches> {
-    let (exprs, schema) = (window.template.window_expr().to_vec(), window.template.input().schema());
-    let keys = exprs[0].partition_by().iter().cloned().map(PhysicalSortExpr::new_default);
-    let ordering = LexOrdering::new(keys.chain(exprs[0].order_by().iter().cloned()))
-        .ok_or_else(|| internal_datafusion_err!("A bucketed window has no PARTITION BY"))?;
-    let rows = Arc::new(BucketRows { window, bucket, schema: Arc::clone(&schema) });
-    let sorted = Arc::new(SortExec::new(
-        ordering,
-        Arc::new(StreamingTableExec::try_new(schema, vec![rows], None, [], false, None)?),
-    ));
-    let plan: Arc<dyn ExecutionPlan> = if exprs.iter().all(|expr| expr.uses_bounded_memory()) {
-        Arc::new(BoundedWindowAggExec::try_new(exprs, sorted, InputOrderMode::Sorted, false)?)
-    } else {
-        Arc::new(WindowAggExec::try_new(exprs, sorted, false)?)
-    };
-    Ok(plan.execute(0, memory::set_aside(&workspace.context, &workspace.reservation)?)?.boxed())
+    let context = memory::set_aside(&workspace.context, &workspace.reservation)?;
+    let part_bytes = workspace.limit;
+    let most_rows = part_bytes / bucket.size().div_ceil(bucket.rows());
+    let keys = Arc::new(Keys::count(window, bucket)?);
+    let parts = stream::iter(split(&keys.rows, most_rows)).then(move |part| {
+        let (keys, context) = (Arc::clone(&keys), Arc::clone(&context));
+        async move {
+            let (window, rows) = (Arc::clone(&keys.window), keys.rows[part.start]);
+            if rows <= most_rows {
+                let columns = concat_columns(&keys.read(part).try_collect::<_, Vec<_>, _>()?)?;
+                let (mut grouper, mut groups) = Default::default();
+                window.group(&columns, &mut grouper, &mut groups)?;
+                return Ok(stream::iter([window.evaluate(columns, &groups, grouper.groups())]).boxed());
+            }
+            let (own, schema) = (Arc::clone(&window), window.template.input().schema());
+            let batches = stream::iter(keys.read(part)).and_then(move |columns| {
+                future::ready(batch_of(&schema, own.input_columns(&columns), columns[0].len()))
+            });
+            let key =
+                hot_key::HotKey { template: Arc::clone(&window.template), rows, chunk_bytes: part_bytes, context };
+            key.evaluate(batches.boxed()).await
+        }
+    });
+    Ok(parts.try_flatten().boxed())
 }
 
-struct BucketRows {
+/// A bucket whose keys have been numbered.
+struct Keys {
     window: Arc<Window>,
-    bucket: Bucket,
-    schema: SchemaRef,
+    pieces: Vec<Bucket>,
+    grouper: Grouper,
+    /// For each key.
+    rows: Vec<usize>,
 }
 
-impl fmt::Debug for BucketRows {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "A bucket of {} rows", self.bucket.rows())
+impl Keys {
+    fn count(window: Arc<Window>, bucket: Bucket) -> Result<Self> {
+        let (mut grouper, mut groups, mut rows) = (Grouper::default(), Vec::new(), Vec::new());
+        grouper.reset(bucket.key_domains());
+        let pieces = bucket.pieces(PIECE_BYTES);
+        for piece in &pieces {
+            grouper.intern(&piece.reader()?.keys(), &mut groups);
+            rows.resize(grouper.groups(), 0);
+            groups.iter().for_each(|&group| rows[group] += 1);
+        }
+        Ok(Self { window, pieces, grouper, rows })
     }
-}
 
-impl PartitionStream for BucketRows {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (window, schema) = (Arc::clone(&self.window), Arc::clone(&self.schema));
-        let batches = stream::iter(self.bucket.clone().pieces(PIECE_BYTES)).map(move |piece| {
-            let columns = window.input_columns(&window.read(&piece.reader()?, None)?);
-            let options = RecordBatchOptions::new().with_row_count(Some(piece.rows()));
-            Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
-        });
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches))
+    /// The carried columns of some keys' rows, piece by piece.
+    fn read(self: Arc<Self>, keys: Range<usize>) -> impl Iterator<Item = Result<Vec<ArrayRef>>> {
+        (0..self.pieces.len()).map(move |index| {
+            let reader = self.pieces[index].reader()?;
+            let groups = self.grouper.find(&reader.keys());
+            let chosen: Vec<_> = groups.iter().positions(|group| keys.contains(group)).map(|row| row as u32).collect();
+            reader.arrays(Some(&chosen))
+        })
     }
 }

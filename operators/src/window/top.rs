@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::take_arrays;
 use datafusion::common::Result;
 
 use super::{RankLimit, Window, reserve};
 use crate::buckets::{Bucket, Scatter};
 use crate::columns::Grouper;
-use crate::operation::{Feeder, Payoff, Workspace, concat_columns, size_of_columns};
+use crate::operation::{Feeder, Payoff, Workspace, compact, concat_columns, size_of_columns};
 
 /// How many rows are pruned together before the exchange.
 const EARLY_ROWS: usize = if cfg!(test) { 1000 } else { 128 << 10 };
@@ -51,7 +51,7 @@ impl Window {
             let (order, entries) = self.order(|position| reader.array(position, None), reader.rows())?;
             let best = order.best(&entries, groups, grouper.groups(), limit);
             *groups = best.iter().map(|&row| groups[row as usize]).collect();
-            let columns = self.read(&reader, Some(&best))?;
+            let columns = reader.arrays(Some(&best))?;
             kept_size += size_of_columns(&columns);
             kept.push(columns);
             // Pruning again whenever the rows have doubled keeps the work linear.
@@ -67,11 +67,6 @@ impl Window {
         }
         Ok(Some(columns))
     }
-}
-
-/// Lets go of the strings of rows that were dropped.
-fn compact(array: ArrayRef) -> ArrayRef {
-    array.as_string_view_opt().map(|strings| Arc::new(strings.gc()) as ArrayRef).unwrap_or(array)
 }
 
 pub(super) struct WindowFeeder {

@@ -16,6 +16,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
+use datafusion::prelude::SessionConfig;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use headrace_plan::{Error, Field};
 use itertools::Itertools;
@@ -73,6 +74,8 @@ impl WrittenFile {
     }
 }
 
+struct PartitionNumbers(Vec<u32>);
+
 /// Writes each partition of its input to files of its own, and returns one row for each file.
 #[derive(Debug)]
 pub struct WriteExec {
@@ -93,6 +96,12 @@ impl WriteExec {
             Boundedness::Bounded,
         ));
         Self { input, layout, destination, properties, metrics: ExecutionPlanMetricsSet::new() }
+    }
+
+    /// Tells a task that runs only some of a stage's partitions their numbers in the stage. Files are named by those,
+    /// so that the files of sorted rows are in order.
+    pub fn number_partitions(config: SessionConfig, numbers: Vec<u32>) -> SessionConfig {
+        config.with_extension(Arc::new(PartitionNumbers(numbers)))
     }
 }
 
@@ -132,7 +141,9 @@ impl ExecutionPlan for WriteExec {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let input = self.input.execute(partition, Arc::clone(&context))?;
         let rows_written = MetricBuilder::new(&self.metrics).output_rows(partition);
-        let task = Task::new(Arc::clone(&self.layout), self.destination.clone(), partition, context, rows_written)?;
+        let numbers = context.session_config().get_extension::<PartitionNumbers>();
+        let number = numbers.and_then(|numbers| numbers.0.get(partition).copied()).map_or(partition, |it| it as usize);
+        let task = Task::new(Arc::clone(&self.layout), self.destination.clone(), number, context, rows_written)?;
         let schema = self.schema();
         let result = async move {
             let files = task.run(input).await?;

@@ -1,0 +1,166 @@
+//! Spreads over all cores what DataFusion does in one task: a sort of many rows, or a window without `PARTITION BY`.
+//!
+//! ```text
+//! SortPreservingMergeExec        SortPreservingMergeExec   (left out where nothing needs one stream)
+//!   SortExec                =>     FinishExec: sort
+//!                                    ScatterExec: sort
+//!                                      FinishExec: ranges
+//!                                        ScatterExec: ranges
+//! ```
+//!
+//! A sort under a `LIMIT` keeps only its first rows, and is left alone.
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Result, Statistics};
+use datafusion::physical_expr::window::WindowExpr;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
+
+use super::bucketing::{statistics, window_exprs};
+use crate::exec::{FinishExec, ScatterExec};
+use crate::operation::{Operation, Role};
+use crate::sort::Sort;
+use crate::window::{Totals, Window};
+
+/// Fewer are sorted sooner than two exchanges would take.
+const LEAST_ROWS: usize = if cfg!(test) { 1000 } else { 1_000_000 };
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Debug)]
+pub(super) struct Sorts;
+
+impl PhysicalOptimizerRule for Sorts {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let partitions = config.execution.target_partitions;
+        let spread = |plan: Plan| {
+            let replacement = match window_exprs(&plan) {
+                Some(exprs) => window(&plan, exprs, partitions)?,
+                None => sort(&plan, partitions)?,
+            };
+            Ok(replacement.map_or_else(|| Transformed::no(plan), Transformed::yes))
+        };
+        let feed_scatters = |plan: Plan| {
+            if !plan.is::<ScatterExec>() {
+                return Ok(Transformed::no(plan));
+            }
+            plan.map_children(|input| keep_partitions(input).map(Transformed::yes))
+        };
+        plan.transform_down_up(spread, feed_scatters).data()
+    }
+
+    fn name(&self) -> &str {
+        "sorts"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// The same rows, left in the partitions that sorted them. Read one after the other, those are in order.
+pub fn keep_partitions(plan: Plan) -> Result<Plan> {
+    let is_spread = |finish: &FinishExec| matches!(finish.operation.role(), Role::Sort | Role::Totals);
+    let kept = beneath_rows(&plan, &|merge| {
+        if !is_merge(merge) {
+            return Ok(None);
+        }
+        beneath_rows(merge.children()[0], &|node| {
+            Ok(node.downcast_ref::<FinishExec>().is_some_and(is_spread).then(|| Arc::clone(node)))
+        })
+    })?;
+    Ok(kept.unwrap_or(plan))
+}
+
+fn is_merge(plan: &Plan) -> bool {
+    plan.fetch().is_none() && (plan.is::<SortPreservingMergeExec>() || plan.is::<CoalescePartitionsExec>())
+}
+
+/// The plan with a replacement for its first node that does not work row by row, if `replace` has one.
+fn beneath_rows(plan: &Plan, replace: &dyn Fn(&Plan) -> Result<Option<Plan>>) -> Result<Option<Plan>> {
+    if plan.fetch().is_some() || !(plan.is::<ProjectionExec>() || plan.is::<FilterExec>()) {
+        return replace(plan);
+    }
+    let input = beneath_rows(plan.children()[0], replace)?;
+    input.map(|input| replace_children_if_necessary(Arc::clone(plan), vec![input])).transpose()
+}
+
+fn without_merge(plan: &Plan) -> &Plan {
+    if is_merge(plan) { plan.children()[0] } else { plan }
+}
+
+fn is_large(plan: &Plan) -> bool {
+    let rows = statistics(plan).ok().and_then(|all| all.num_rows.get_value().copied());
+    rows.map_or(plan.output_partitioning().partition_count() > 1, |rows| rows >= LEAST_ROWS)
+}
+
+/// The node as a sort that keeps all of many rows, and where those come from.
+fn large_sort(plan: &Plan) -> Option<(&SortExec, &Plan)> {
+    let sort = plan.downcast_ref::<SortExec>().filter(|sort| sort.fetch().is_none())?;
+    Some((sort, without_merge(sort.input()))).filter(|(_, rows)| is_large(rows))
+}
+
+fn bucketed(rows: &Plan, operation: Arc<dyn Operation>, partitions: usize, replaced: &Plan) -> Result<Plan> {
+    FinishExec::over(vec![Arc::clone(rows)], operation, partitions, statistics(replaced)?)
+}
+
+fn sorted(rows: &Plan, sort: Sort, partitions: usize, replaced: &Plan) -> Result<Plan> {
+    let unknown = Arc::new(Statistics::new_unknown(&sort.ranges.schema()));
+    let ranged = FinishExec::over(vec![Arc::clone(rows)], Arc::clone(&sort.ranges) as _, partitions, unknown)?;
+    bucketed(&ranged, Arc::new(sort), partitions, replaced)
+}
+
+/// One stream of all partitions, in their order if they have one.
+fn merged(plan: Plan) -> Plan {
+    match plan.output_ordering().cloned() {
+        _ if plan.output_partitioning().partition_count() == 1 => plan,
+        Some(ordering) => Arc::new(SortPreservingMergeExec::new(ordering, plan)),
+        None => Arc::new(CoalescePartitionsExec::new(plan)),
+    }
+}
+
+fn sort(plan: &Plan, partitions: usize) -> Result<Option<Plan>> {
+    let ours = |node: &Plan| {
+        let Some((sort, rows)) = large_sort(node) else { return Ok(None) };
+        Sort::new(sort.expr().clone(), rows.schema())?.map(|sort| sorted(rows, sort, partitions, node)).transpose()
+    };
+    if is_merge(plan) && plan.is::<SortPreservingMergeExec>() {
+        let input = beneath_rows(plan.children()[0], &ours)?;
+        return input.map(|input| replace_children_if_necessary(Arc::clone(plan), vec![input])).transpose();
+    }
+    // A sort of several partitions with no merge above it must keep them apart.
+    Ok(if plan.output_partitioning().partition_count() == 1 { ours(plan)?.map(merged) } else { None })
+}
+
+fn window(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], partitions: usize) -> Result<Option<Plan>> {
+    let (input, order) = (without_merge(plan.children()[0]), exprs[0].order_by());
+    if exprs.iter().any(|expr| !expr.partition_by().is_empty()) {
+        return Ok(None);
+    }
+    let rows = match large_sort(input) {
+        Some((sort, rows)) if **sort.expr() == *order => rows,
+        None if order.is_empty() && input.output_ordering().is_none() && is_large(input) => input,
+        _ => return Ok(None),
+    };
+    let replacement = if let Some(sort) = Sort::ranking(exprs, rows.schema())? {
+        sorted(rows, sort, partitions, plan)?
+    } else if let Some(totals) = Totals::new(exprs, rows.schema())? {
+        bucketed(rows, Arc::new(totals), partitions, plan)?
+    } else if exprs.iter().all(|expr| expr.uses_bounded_memory()) {
+        return Ok(None);
+    } else if let Some(window) = Window::new(exprs, rows.schema(), None)? {
+        // DataFusion would hold all rows in memory. As one key, they spill.
+        bucketed(rows, Arc::new(window), 1, plan)?
+    } else {
+        return Ok(None);
+    };
+    Ok((replacement.schema() == plan.schema()).then(|| merged(replacement)))
+}
