@@ -40,11 +40,13 @@ def wait_until(condition, seconds=60):
 class Headrace:
     """Runs commands in the folder `cwd`, on `master` if there is one."""
 
+    wrapper = ()
+
     def __init__(self, cwd, master=None, conf=None, env=None):
         self.cwd, self.master, self.conf, self.env = Path(cwd), master, conf or {}, env or {}
 
     def start(self, *words, conf=None, env=None, **options):
-        command = [BINARY, *map(str, words)]
+        command = [*self.wrapper, BINARY, *map(str, words)]
         if words[0] in ("sql", "submit"):
             command += conf_flags(self.conf | (conf or {}))
         variables = environment(**({"HEADRACE_MASTER": self.master} | self.env | (env or {})))

@@ -101,7 +101,9 @@ impl Registry for HiveRegistry {
     async fn drop_database(&self, database: &Database) -> Result<()> {
         self.metastore.drop_database(&database.name).await?;
         // Only an empty folder goes.
-        let _ = database.location.local_path().map(std::fs::remove_dir);
+        if headrace_storage::confinement::check_change(&database.location).is_ok() {
+            let _ = database.location.local_path().map(std::fs::remove_dir);
+        }
         Ok(())
     }
 

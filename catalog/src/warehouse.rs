@@ -250,6 +250,7 @@ impl Registry for Warehouse {
 
     async fn rename_table(&self, entry: &Entry, to: &Name, database: &Database) -> Result<()> {
         let (from, target) = (self.home(entry).await?, database.location.join(&to.table)?);
+        [&from, &target].into_iter().try_for_each(headrace_storage::confinement::check_change)?;
         let Some((from, to)) = from.local_path().zip(target.local_path()) else {
             return Err(Error::unsupported(
                 "A table of a warehouse in an object store cannot be renamed. Copy it instead.",

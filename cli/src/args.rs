@@ -164,6 +164,8 @@ pub enum JobsFormat {
 pub struct SchedulerArgs {
     #[command(flatten)]
     pub node: NodeArgs,
+    #[command(flatten)]
+    pub roots: crate::confine::RootArgs,
     /// For clients and executors; 0 picks a free one
     #[arg(long, default_value_t = DEFAULT_PORT)]
     pub port: u16,
@@ -186,6 +188,8 @@ pub struct ExecutorArgs {
     pub master: MasterArgs,
     #[command(flatten)]
     pub node: NodeArgs,
+    #[command(flatten)]
+    pub roots: crate::confine::RootArgs,
     /// For shuffle data; 0 picks a free one
     #[arg(long, default_value_t = 0)]
     pub port: u16,

@@ -7,6 +7,7 @@ mod access;
 mod args;
 mod certs;
 mod conf;
+mod confine;
 mod console;
 mod jobs;
 mod launch;

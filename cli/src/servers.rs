@@ -15,11 +15,12 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::args::{ExecutorArgs, SchedulerArgs};
 use crate::conf;
+use crate::confine::Server;
 use crate::console::print;
 use crate::launch::Interrupts;
 
 pub fn scheduler(args: SchedulerArgs) -> Result<()> {
-    let SchedulerArgs { node, port, http_port, connect_port, etcd, access, conf } = args;
+    let SchedulerArgs { node, roots, port, http_port, connect_port, etcd, access, conf } = args;
     start_log()?;
     if etcd.is_some() {
         return Err(Error::unsupported("--etcd is not supported: this version runs one scheduler alone."));
@@ -29,6 +30,7 @@ pub fn scheduler(args: SchedulerArgs) -> Result<()> {
     }
     let mut settings = conf::gather(&conf, Vec::new())?;
     anchor_folders(&mut settings)?;
+    roots.enforce(Server { node: &node, access: &access, conf: &conf, settings: &settings, private: Vec::new() })?;
     let node = node.node(&access, Token::find_or_create(access.token_file.as_deref())?)?;
     let resources = Resources::new(None, None, None)?;
     // More than one, so that a job which is slow to plan does not hold up the others.
@@ -44,13 +46,20 @@ pub fn scheduler(args: SchedulerArgs) -> Result<()> {
 }
 
 pub fn executor(args: ExecutorArgs) -> Result<()> {
-    let ExecutorArgs { master, node, port, cores, memory, work_dir, conf } = args;
+    let ExecutorArgs { master, node, roots, port, cores, memory, work_dir, conf } = args;
     start_log()?;
     let Some(Master::Cluster(schedulers)) = master.master else {
         return Err(Error::invalid("An executor needs its scheduler's address: --master headrace://HOST:PORT."));
     };
     let resources = Resources::new(cores, memory, work_dir)?;
     let settings = conf::gather(&conf, Vec::new())?;
+    roots.enforce(Server {
+        node: &node,
+        access: &master.access,
+        conf: &conf,
+        settings: &settings,
+        private: Vec::new(),
+    })?;
     Threads::new(resources.cores.div_ceil(4))?.block_on(async {
         let mut interrupts = Interrupts::listen()?;
         let work = async {

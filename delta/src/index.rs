@@ -10,7 +10,7 @@ use headrace_functions::CastMode;
 use headrace_functions::cast::cast_array;
 use headrace_functions::time::zone::Zone;
 use headrace_plan::{DataType, Error, Result};
-use headrace_storage::{Bounds, DataFile, DeletionVector, FileIndex, Location, Pruner};
+use headrace_storage::{Bounds, DataFile, DeletionVector, FileIndex, Location, Pruner, confinement};
 use serde_json::Value;
 
 use crate::DeltaTable;
@@ -64,7 +64,8 @@ impl SnapshotIndex {
     /// A shallow clone's files have absolute paths.
     fn locate(&self, path: &str) -> Result<Location> {
         let is_absolute = path.starts_with('/') || path.starts_with("file:") || path.contains("://");
-        if is_absolute { Location::try_from(path.to_owned()) } else { self.table.location.join(path) }
+        let file = if is_absolute { Location::try_from(path.to_owned()) } else { self.table.location.join(path) }?;
+        confinement::check(&file).map(|()| file)
     }
 
     fn deletion_vector(&self, vector: DeletionVectorDescriptor) -> Result<DeletionVector> {
@@ -84,6 +85,7 @@ impl SnapshotIndex {
                 self.table.location.join(&format!("{folder}/deletion_vector_{uuid}.bin"))?
             }
         };
+        confinement::check(&location)?;
         Ok(DeletionVector::Stored {
             location,
             offset: vector.offset.unwrap_or(1) as u64,

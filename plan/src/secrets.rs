@@ -104,8 +104,8 @@ impl Secrets {
 
 /// The job as it may be stored or shown. It has no store settings, which can only repeat the cluster's.
 pub fn without_secrets(spec: &JobSpec) -> JobSpec {
-    let secrets = Secrets::of(spec);
     let mut spec = without_store_settings(spec);
+    let secrets = Secrets::of(&spec);
     secrets.redact_pairs(&mut spec.settings);
     secrets.redact_pairs(&mut spec.arguments.params);
     for text in texts(&mut spec.program).into_iter().chain(&mut spec.output).chain([&mut spec.name]) {
@@ -178,6 +178,8 @@ mod tests {
             "UPDATE t\nSET token = s.token",
             "columns:\n  token: lower(word)\n  tokens: 3",
             "password: ${pw}",
+            "password: sha2(password, 256)",
+            "CAST(x AS STRUCT<id: INT, password: STRING>)",
             "abfss://box@me.dfs.core.windows.net/t s3a://lake:9000/a@b",
             "SET spark.sql.ansi.enabled = true",
         ] {

@@ -32,6 +32,7 @@ pub(crate) async fn expand(stores: &Stores, pattern: &Location) -> Result<Childr
     }
     matched.files.sort_by(|a, b| a.location.cmp(&b.location));
     matched.files.dedup();
+    matched.files.iter().try_for_each(|file| crate::confinement::check(&file.location))?;
     matched.folders.sort();
     matched.folders.dedup();
     Ok(matched)

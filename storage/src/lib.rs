@@ -12,6 +12,7 @@
 //!
 //! [`write`] holds the write operator and the commits.
 
+pub mod confinement;
 mod conform;
 mod deletions;
 mod discover;

@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 use headrace_plan::{Error, Result};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
+use crate::confinement;
 use crate::location::Location;
 use crate::stores::{Stores, io_error, store_error};
 
@@ -47,6 +48,7 @@ pub fn is_hidden(name: &str) -> bool {
 impl Stores {
     /// The file at `location`, or `None` for a folder or nothing.
     pub async fn file(&self, location: &Location) -> Result<Option<FileEntry>> {
+        confinement::check(location)?;
         if let Some(path) = location.local_path() {
             return match std::fs::metadata(path) {
                 Ok(metadata) => Ok(metadata.is_file().then(|| local_entry(location.clone(), &metadata))),
@@ -66,6 +68,7 @@ impl Stores {
 
     /// A remote folder exists while it holds anything.
     pub async fn is_folder(&self, location: &Location) -> Result<bool> {
+        confinement::check(location)?;
         if let Some(path) = location.local_path() {
             return Ok(path.is_dir());
         }
@@ -136,10 +139,12 @@ fn list_local(root: &Location) -> Result<Listing> {
         listing.files.extend(files.into_iter().filter(|file| !is_hidden(file.location.name())));
         pending.extend(folders.into_iter().filter(|child| !is_hidden(child.name())));
     }
+    listing.files.iter().try_for_each(|file| confinement::check(&file.location))?;
     Ok(listing)
 }
 
 fn local_children(folder: &Location) -> Result<Children> {
+    confinement::check(folder)?;
     let mut children = Children::default();
     let entries = match std::fs::read_dir(folder.to_string()) {
         Err(error) if is_absence(&error) => return Ok(children),

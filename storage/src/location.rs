@@ -123,6 +123,15 @@ impl Location {
         (&*self.root == LOCAL_ROOT).then(|| format!("/{}", self.path).into())
     }
 
+    /// The kind of store, under one of its schemes, and the bucket.
+    pub(crate) fn store_name(&self) -> (&str, &str) {
+        match self.root.split_once("://").unwrap_or_default() {
+            ("s3a" | "s3n", bucket) => ("s3", bucket),
+            ("abfss", container) => ("abfs", container),
+            name => name,
+        }
+    }
+
     /// The percent-encoded form, without a closing slash.
     pub fn url(&self) -> Url {
         let path = utf8_percent_encode(self.path.as_ref(), ESCAPED_IN_URLS);
@@ -131,6 +140,7 @@ impl Location {
 
     /// The store, as a running operator finds it.
     pub fn store(&self, runtime: &RuntimeEnv) -> Result<Arc<dyn ObjectStore>> {
+        crate::confinement::check(self)?;
         runtime.object_store_registry.get_store(&self.url()).map_err(from_datafusion)
     }
 

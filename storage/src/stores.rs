@@ -17,6 +17,7 @@ use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
 use parking_lot::Mutex;
 use url::{Position, Url};
 
+use crate::confinement;
 use crate::location::Location;
 
 /// Makes each bucket's client when it is first used. Settings win over environment variables.
@@ -32,6 +33,7 @@ impl Stores {
 
     /// The store that holds `location`, whose key there is [`Location::path`].
     pub fn store(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        confinement::check(location)?;
         self.open(&location.url())
     }
 
@@ -49,6 +51,7 @@ impl Stores {
             "abfs" | "abfss" => Arc::new(self.azure(url).build().map_err(unusable)?),
             scheme => return Err(Error::unsupported(format!("Headrace cannot reach `{scheme}://` paths."))),
         };
+        let store = confinement::confine(store, Location::try_from(format!("{root}/"))?);
         opened.insert(root.to_owned(), Arc::clone(&store));
         Ok(store)
     }
@@ -158,6 +161,9 @@ fn check_s3_credentials(builder: &AmazonS3Builder, bucket: &str) -> Result<()> {
 
 /// Explains a store's failure at `location`.
 pub fn store_error(location: &Location, error: object_store::Error) -> Error {
+    if let Some(refusal) = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<Error>()) {
+        return refusal.clone();
+    }
     match error {
         object_store::Error::NotFound { .. } => missing_file(location),
         object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => {

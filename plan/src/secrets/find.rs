@@ -41,6 +41,7 @@ struct Patterns {
     scalar: Regex,
     flow_scalar: Regex,
     placeholder: Regex,
+    column_type: Regex,
 }
 
 #[allow(clippy::unwrap_used, reason = "the patterns are constants")]
@@ -58,6 +59,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         scalar: compile(&format!(r"\A(?:{QUOTED}|(?<bare>[^\s{{\[#]\S*(?:[ \t]+[^\s#]\S*)*))")),
         flow_scalar: compile(&format!(r"\A(?:{QUOTED}|(?<bare>\$\{{[^}}]*\}}|[^\s,{{}}\[][^\n,}}]*))")),
         placeholder: compile(r"\A\$?\{+\s*(?:\w+:)?(?<name>[^\s{}]+)\s*\}+\z"),
+        column_type: compile(r"\A(?i-u:string|binary|(?:var)?char\(\d+\)|null)(?:\z|[\s>,])"),
     }
 });
 
@@ -102,7 +104,11 @@ fn places(text: &str) -> Vec<Range<usize>> {
     }
     let is_common = |found: &Captures| COMMON_WORDS.iter().any(|word| found["name"].eq_ignore_ascii_case(word));
     let keys = patterns.key.captures_iter(text).filter(|found| is_secret(found) && !is_common(found));
-    places.extend(keys.filter_map(|key| yaml_value(text, &key)));
+    // A column called `password` may be given a type, or be masked, as in `sha2(password)`.
+    let is_column = |key: &Captures, value: &str| {
+        patterns.column_type.is_match(value) || value.contains(&format!("({}", &key["name"]))
+    };
+    places.extend(keys.filter_map(|key| yaml_value(text, &key).filter(|place| !is_column(&key, &text[place.clone()]))));
     places
 }
 

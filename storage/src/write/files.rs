@@ -7,9 +7,11 @@ use std::path::Path;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use headrace_plan::{Error, Result};
+use itertools::Itertools;
 use object_store::{ObjectStoreExt, PutMode};
 use uuid::Uuid;
 
+use crate::confinement;
 use crate::listing::blocking;
 use crate::location::Location;
 use crate::stores::{Stores, store_error};
@@ -26,6 +28,7 @@ pub(super) async fn on_disk<T: Send + 'static>(
     location: &Location,
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
+    confinement::check_change(location)?;
     let location = location.clone();
     blocking(move || work(Path::new(&location.to_string())).map_err(|error| write_error(&location, error))).await
 }
@@ -44,6 +47,7 @@ pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
 
 /// A small file's content, if it exists.
 pub async fn get(stores: &Stores, file: &Location) -> Result<Option<Bytes>> {
+    confinement::check(file)?;
     if let Some(path) = file.local_path() {
         return Ok(unless_absent(fs::read(path))
             .map_err(|error| crate::stores::io_error(file, error))?
@@ -99,6 +103,8 @@ pub async fn delete(stores: &Stores, root: &Location, files: Vec<Location>) -> R
         return Ok(());
     }
     if root.local_path().is_some() {
+        // A link is deleted, not followed, so only the folders count.
+        files.iter().filter_map(Location::parent).dedup().try_for_each(|folder| confinement::check(&folder))?;
         return on_disk(root, move |root| {
             for path in files.iter().filter_map(Location::local_path) {
                 unless_absent(fs::remove_file(&path))?;
@@ -177,6 +183,7 @@ pub(super) async fn move_all(stores: &Stores, root: &Location, moves: Vec<(Locat
         let requests = stream::iter(moves).map(|(from, to)| move_object(stores, from, to));
         return requests.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await;
     }
+    moves.iter().try_for_each(|(from, to)| confinement::check(from).and(confinement::check(to)))?;
     on_disk(root, move |root| {
         let mut changed = std::collections::BTreeSet::new();
         for (from, to) in moves.iter().filter_map(|(from, to)| from.local_path().zip(to.local_path())) {

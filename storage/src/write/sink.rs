@@ -73,6 +73,7 @@ impl Write for Sink {
 
 impl Output {
     pub(super) fn create(folder: &Location, relative: &str, runtime: &RuntimeEnv) -> Result<Self> {
+        folder.join(relative).and_then(|file| crate::confinement::check(&file)).map_err(to_datafusion)?;
         let (file, target) = match folder.local_path() {
             Some(root) => {
                 let file = Arc::new(create_below(&root, relative)?);
