@@ -2,7 +2,7 @@
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: headrace-flow
+  name: headrace-embedded
 spec:
   backoffLimit: 0
   template:
@@ -13,7 +13,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: headrace
-        image: headrace
+        image: headrace:0.1.0
         args: [submit, /flow/flow.yaml, --conf, spark.local.dir=/scratch]
         envFrom:
         - secretRef: {name: headrace-store, optional: true}
