@@ -33,6 +33,7 @@ impl PlanCodec {
                 Arc::new(ScanCodec),
                 Arc::new(WriteCodec),
                 Arc::new(OperatorCodec::new(Arc::clone(&functions))),
+                Arc::new(headrace_udf::PythonCodec { first_partition: partition as usize }),
                 Arc::new(exchanges(functions)),
             ],
             partition,

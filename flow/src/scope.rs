@@ -139,6 +139,7 @@ fn subqueries(expr: &mut Expr) -> Vec<&mut Relation> {
             | Expr::Field { base: inner, .. }
             | Expr::Lambda { body: inner, .. }
             | Expr::NamedArgument { value: inner, .. } => pending.push(inner),
+            Expr::Python(_) => {}
             Expr::Subscript { base, index } => pending.extend([&mut **base, index]),
             Expr::Case { operand, branches, otherwise } => {
                 pending.extend(operand.iter_mut().chain(otherwise).map(|inner| &mut **inner));

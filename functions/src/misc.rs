@@ -1,5 +1,10 @@
 //! Functions about the session and the query, and those that fail on purpose.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::Int64Array;
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{WindowFrame, expr_fn};
@@ -7,7 +12,7 @@ use headrace_plan::{DataType, Error, Result};
 
 use crate::conditional::case_when;
 use crate::json::variant::is_variant;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, body};
 use crate::{Call, Family, Function, Over, Typed};
 
 pub(crate) static FAMILY: Family = Family {
@@ -37,8 +42,19 @@ pub(crate) static FAMILY: Family = Family {
         Function::scalar("version", 0, 0, |_| Ok(Typed::string(concat!("4.3.0 headrace-", env!("CARGO_PKG_VERSION")))))
             .differing("It gives the version of Spark that Headrace follows, then Headrace's own."),
     ],
-    kernels: &[&RAISE_ERROR],
+    kernels: &[&RAISE_ERROR, &ARRIVAL],
 };
+
+/// Numbers that rise in the order in which each partition's rows arrive.
+pub static ARRIVAL: Kernel = Kernel::prepared("arrival", |setup| {
+    let next = AtomicI64::new(i64::from(setup.partition) << 40);
+    body(move |args| {
+        let rows = args.rows() as i64;
+        let first = next.fetch_add(rows, Relaxed);
+        Ok(Arc::new(Int64Array::from_iter_values(first..first + rows)))
+    })
+})
+.volatile();
 
 fn current_user(_: Call) -> Result<Typed> {
     let id = rustix::process::getuid().as_raw().to_string();

@@ -101,6 +101,8 @@ pub enum Expr {
         parameters: Vec<String>,
         body: Box<Expr>,
     },
+    /// Only as the first argument of a call, which then calls it on the others.
+    Python(std::sync::Arc<crate::python::PythonFunction>),
     Window {
         call: Box<Call>,
         window: Box<WindowSpec>,

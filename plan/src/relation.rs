@@ -165,6 +165,7 @@ pub enum Relation {
         name: String,
         args: Vec<Expr>,
     },
+    PythonMap(Box<crate::python::PythonMap>),
     /// A Flow's stage. `body` follows `dialect` down to the next `Stage`, and errors there name `label`.
     Stage {
         label: String,

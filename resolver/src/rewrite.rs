@@ -6,6 +6,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use headrace_functions::errors::{OrError, to_datafusion};
 use headrace_plan::Result;
+use headrace_udf::Callee;
 
 use crate::expr::Pending;
 use crate::node::Id;
@@ -23,7 +24,7 @@ pub fn has_window(expr: &Expr) -> bool {
 }
 
 pub fn is_random(expr: &Expr) -> bool {
-    any(expr, |node| node.is_volatile_node() && Pending::of(node).is_none())
+    any(expr, |node| node.is_volatile_node() && Pending::of(node).is_none() && !Callee::is_deterministic_call(node))
 }
 
 pub fn uses(expr: &Expr, is_wanted: impl Fn(&Id) -> bool) -> bool {

@@ -51,6 +51,7 @@ fn text(expr: &Expr) -> Option<String> {
             }
             format!("{name} ELSE {} END", otherwise.as_deref().map_or(Some("NULL".to_owned()), text)?)
         }
+        Expr::Python(function) => function.name.clone(),
         Expr::Field { base, name } => format!("({}).{}", text(base)?, quoted(name)),
         Expr::Subscript { base, index } => format!("{}[{}]", text(base)?, text(index)?),
         Expr::Lambda { parameters, body } => match parameters.as_slice() {

@@ -98,6 +98,23 @@ declare! {
     /// The column that takes the text of a malformed CSV or JSON record.
     CORRUPT_RECORD_COLUMN: "spark.sql.columnNameOfCorruptRecord", Text, Some("_corrupt_record");
 
+    /// The Python of a program and of its functions. By default, `PYSPARK_PYTHON`, else `python3`.
+    PYTHON: "spark.pyspark.python", Text, None;
+    /// The Python of the program alone. By default, `PYSPARK_DRIVER_PYTHON`, else the one above.
+    DRIVER_PYTHON: "spark.pyspark.driver.python", Text, None;
+    /// The same as `--py-files`.
+    PYTHON_FILES: "spark.submit.pyFiles", Text, None;
+    /// Further folders in which functions find modules, separated by colons. `submit` adds the program's own.
+    PYTHON_PATH: "headrace.python.path", Text, None;
+    /// Arrow converts the results of a plain UDF. Otherwise a result of the wrong type is NULL.
+    PYTHON_UDF_ARROW: "spark.sql.execution.pythonUDF.arrow.enabled", Flag, Some("true");
+    /// The same for a table function.
+    PYTHON_UDTF_ARROW: "spark.sql.execution.pythonUDTF.arrow.enabled", Flag, Some("false");
+    /// A value from pandas that does not fit its type is an error.
+    PANDAS_SAFE_CASTS: "spark.sql.execution.pandas.convertToArrowArraySafely", Flag, Some("true");
+    /// The most rows that a Python function gets at once.
+    ARROW_BATCH_ROWS: "spark.sql.execution.arrow.maxRecordsPerBatch", Number, Some("10000");
+
     /// Where an embedded run spills. By default, the system's temporary folder.
     LOCAL_DIR: "spark.local.dir", Text, None;
     /// The number of partitions in a stage. By default, it follows the cores and the size of the input.
@@ -105,6 +122,9 @@ declare! {
     /// The largest join side that is sent whole to every task; -1 sends none.
     BROADCAST_THRESHOLD: "spark.sql.autoBroadcastJoinThreshold", Size, Some("128m");
 }
+
+/// Begins the settings that are environment variables of Python functions.
+pub const WORKER_VARIABLES: &str = "spark.executorEnv.";
 
 /// Whether `name` gives an object store or a catalog its address or keys. A process fixes these as it starts.
 pub fn names_a_store(name: &str) -> bool {

@@ -10,6 +10,9 @@ pub(super) const INERT_PREFIXES: &[&str] = &[
     "spark.broadcast.",
     "spark.cleaner.",
     "spark.cores.max",
+    "spark.databricks.delta.autoCompact.",
+    "spark.databricks.delta.optimizeWrite.",
+    "spark.debug.",
     "spark.default.parallelism",
     "spark.driver.",
     "spark.dynamicAllocation.",
@@ -33,11 +36,14 @@ pub(super) const INERT_PREFIXES: &[&str] = &[
     "spark.kubernetes.",
     "spark.locality.",
     "spark.log.",
+    "spark.logConf",
     "spark.master",
     "spark.memory.",
     "spark.metrics.",
     "spark.network.",
     "spark.port.",
+    "spark.python.profile",
+    "spark.python.worker.",
     "spark.rdd.",
     "spark.reducer.",
     "spark.rpc.",
@@ -52,6 +58,7 @@ pub(super) const INERT_PREFIXES: &[&str] = &[
     "spark.sql.codegen.",
     "spark.sql.debug.",
     "spark.sql.execution.arrow.",
+    "spark.sql.execution.pyspark.udf.",
     "spark.sql.files.maxPartitionBytes",
     "spark.sql.files.minPartitionNum",
     "spark.sql.files.openCostInBytes",
@@ -63,6 +70,8 @@ pub(super) const INERT_PREFIXES: &[&str] = &[
     "spark.sql.orc.filterPushdown",
     "spark.sql.parquet.enableVectorizedReader",
     "spark.sql.parquet.filterPushdown",
+    "spark.sql.pyspark.jvmStacktrace.",
+    "spark.sql.repl.",
     "spark.sql.shuffle.partitions",
     "spark.sql.statistics.",
     "spark.sql.ui.",
@@ -100,8 +109,8 @@ pub(super) fn effect(name: &str, value: &str) -> Result<Effect> {
         };
     }
     let is_engine_setting = ["spark.", "headrace."].iter().any(|prefix| name.starts_with(prefix));
-    if !is_engine_setting {
-        // A user's own, for `${name}` in SQL.
+    if !is_engine_setting || name.starts_with(super::WORKER_VARIABLES) {
+        // A user's own, for `${name}` in SQL or for Python.
         return Ok(Effect::Honoured);
     }
     let message = format!("Headrace does not support the setting `{name}`, and ignoring it could change results.");

@@ -6,6 +6,7 @@ use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::{Expr, cast, lit};
 use headrace_functions::{Function, Kind, Lambda, Naming, Ordering, Over, Typed, lookup};
 use headrace_plan::expr::Call;
+use headrace_plan::python::Shape;
 use headrace_plan::{DataType, Error, Expr as Syntax, Literal, Result};
 
 use super::names::Locals;
@@ -17,6 +18,11 @@ use crate::rewrite::{any, has_aggregate, is_random, replace, uses};
 impl Scope<'_> {
     pub(super) fn call(&self, call: &Call) -> Result<Bound> {
         let is_duckdb = self.resolver.is_duckdb();
+        match self.python_call(call) {
+            Some((function, _)) if function.shape == Shape::Table => return self.nested_generator(call),
+            Some(python) => return self.python(python, call, None),
+            None => {}
+        }
         match call.name.as_str() {
             "grouping" | "grouping_id" => return self.grouping(call),
             "identifier" if !is_duckdb => return self.identifier(call),
@@ -40,6 +46,14 @@ impl Scope<'_> {
 
     /// The rows that a call generates, or `None` if it is not a generator's.
     pub fn generator(&self, call: &Call) -> Result<Option<Generator>> {
+        if let Some(python) = self.python_call(call) {
+            let rows = (python.0.shape == Shape::Table).then(|| self.python(python, call, None)).transpose()?;
+            return Ok(rows.map(|rows| Generator {
+                id: self.resolver.new_id("python"),
+                rows: rows.value,
+                outer: false,
+            }));
+        }
         let function = headrace_functions::find(&call.name, self.resolver.semantics.dialect);
         let Some(function @ Function { kind: Kind::Generator { outer }, .. }) = function else { return Ok(None) };
         let rows = located(self.build(function, call, None), call.position)?.value;

@@ -9,6 +9,7 @@ mod dataframe;
 mod frame;
 mod names;
 mod pending;
+mod python;
 mod sql_function;
 mod star;
 mod subquery;
@@ -195,6 +196,7 @@ impl<'a> Scope<'a> {
             Syntax::Star(_) => {
                 Err(Error::analysis("INVALID_USAGE_OF_STAR_OR_REGEX", "`*` cannot be used here: name the columns."))
             }
+            Syntax::Python(_) => Err(Error::internal("A Python function is not in a call.")),
             Syntax::Lambda { .. } => Err(Error::analysis(
                 "INVALID_LAMBDA_FUNCTION_CALL.NON_HIGHER_ORDER_FUNCTION",
                 "A lambda can only be an argument of a function such as transform or filter.",

@@ -13,8 +13,11 @@ impl Scope<'_> {
     pub(super) fn window(
         &self,
         call: &Call,
-        WindowSpec { partition_by, order_by, frame }: &WindowSpec,
+        spec @ WindowSpec { partition_by, order_by, frame }: &WindowSpec,
     ) -> Result<Bound> {
+        if let Some(python) = self.python_call(call) {
+            return self.python(python, call, Some(spec));
+        }
         let (name, semantics, is_duckdb) = (&call.name, self.resolver.semantics, self.resolver.is_duckdb());
         let function = lookup(name, semantics.dialect)?;
         let scope = Self { generators: None, ..*self }.without_lateral_aliases("LATERAL_COLUMN_ALIAS_IN_WINDOW");

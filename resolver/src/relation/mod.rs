@@ -12,6 +12,7 @@ mod join;
 mod limit;
 mod order;
 mod pivot;
+mod python;
 mod read;
 mod recursive;
 mod select;
@@ -69,6 +70,7 @@ impl Resolver<'_> {
             Relation::Pivot(pivot) => self.pivot(pivot),
             Relation::Unpivot(unpivot) => self.unpivot(unpivot),
             Relation::Sample { input, fraction, seed } => self.sample(self.relation(input)?, *fraction, *seed),
+            Relation::PythonMap(map) => self.python_map(map),
             Relation::Stage { label, dialect, body } => self.stage(label, *dialect, body),
         }
     }

@@ -1,0 +1,36 @@
+//! Python source that is part of the binary.
+
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+/// Its `__init__.py` defines `main`.
+pub struct Package {
+    pub name: &'static str,
+    /// Each file's name and text.
+    pub files: &'static [(&'static str, &'static str)],
+}
+
+/// The [`Package`] of this name in the calling crate's `python` folder.
+#[macro_export]
+macro_rules! package {
+    ($name:literal: $($file:literal),+) => {
+        $crate::Package {
+            name: $name,
+            files: &[$(($file, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/python/", $name, "/", $file)))),+],
+        }
+    };
+}
+
+impl Package {
+    /// Writes the package into `folder`, which takes the working directory's place on the module path.
+    pub fn command(&self, python: &str, folder: &Path) -> io::Result<Command> {
+        let package = folder.join(self.name);
+        std::fs::create_dir(&package)?;
+        self.files.iter().try_for_each(|(name, text)| std::fs::write(package.join(name), text))?;
+        let start = "import sys; sys.path[:] = [sys.argv.pop(1), *filter(None, sys.path)]";
+        let mut command = Command::new(python);
+        command.arg("-c").arg(format!("{start}; from {} import main; main()", self.name)).arg(folder);
+        Ok(command)
+    }
+}
