@@ -1,0 +1,1 @@
+"""Tasks: lists of stages, in the dialect of Spark or of DuckDB."""
