@@ -36,11 +36,19 @@ fn fault(cause: impl std::fmt::Display) -> DataFusionError {
     to_datafusion(Error::internal(format!("a function did not survive its encoding: {cause}")))
 }
 
+/// Encodes an expression of scalar functions.
+pub fn encode_expr(expr: &Expr) -> DataFusionResult<Vec<u8>> {
+    Ok(serialize_expr(expr, &LambdaCodec::default()).map_err(fault)?.encode_to_vec())
+}
+
+pub fn decode_expr(bytes: &[u8], context: &TaskContext, partition: u32) -> DataFusionResult<Expr> {
+    parse_expr(&LogicalExprNode::decode(bytes).map_err(fault)?, context, &LambdaCodec { partition }).map_err(fault)
+}
+
 pub fn encode_udf(udf: &ScalarUDF, buffer: &mut Vec<u8>) -> DataFusionResult<()> {
     let Some(udf) = KernelUdf::of(udf) else { return Ok(()) };
     let encode = |Closure { body, parameter_count, captures, result }| {
-        let body = serialize_expr(&body, &LambdaCodec::default()).map_err(fault)?.encode_to_vec();
-        Ok(EncodedClosure { body, parameter_count, captures, result })
+        Ok(EncodedClosure { body: encode_expr(&body)?, parameter_count, captures, result })
     };
     let closures: Vec<_> = udf.closures.iter().cloned().map(encode).collect::<DataFusionResult<_>>()?;
     serde_json::to_writer(buffer, &(&udf.setup, closures)).map_err(fault)
@@ -51,9 +59,7 @@ pub fn decode_udf(name: &str, bytes: &[u8], partition: u32) -> DataFusionResult<
     let (mut setup, closures): (Setup, Vec<EncodedClosure>) = from_json(name, bytes)?;
     setup.partition = partition;
     let decode = |EncodedClosure { body, parameter_count, captures, result }| {
-        let body = LogicalExprNode::decode(body.as_slice()).map_err(fault)?;
-        let body: Expr =
-            parse_expr(&body, &SessionContext::new().task_ctx(), &LambdaCodec { partition }).map_err(fault)?;
+        let body = decode_expr(&body, &SessionContext::new().task_ctx(), partition)?;
         Ok(Closure { body, parameter_count, captures, result })
     };
     let closures = closures.into_iter().map(decode).collect::<DataFusionResult<_>>()?;

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::expressions::case;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, conjunction_opt, split_conjunction};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -61,7 +62,27 @@ fn guarded(predicate: &Arc<dyn PhysicalExpr>) -> Result<Option<Arc<dyn PhysicalE
 fn may_fail(conjunct: &Arc<dyn PhysicalExpr>) -> bool {
     let fails = |node: &Arc<dyn PhysicalExpr>| {
         let kernel = node.downcast_ref::<ScalarFunctionExpr>().and_then(|call| KernelUdf::of(call.fun()));
-        Ok(kernel.is_some_and(|kernel| kernel.is_raising() || kernel.is(&CHECKED)))
+        Ok(kernel.is_some_and(kernel_may_fail))
     };
     conjunct.exists(fails).unwrap_or(true)
+}
+
+fn kernel_may_fail(kernel: &KernelUdf) -> bool {
+    kernel.is_raising() || kernel.is(&CHECKED)
+}
+
+/// Whether `expr` is made only of parts that need no guard, and gives the same value whenever it is run.
+pub fn never_fails(expr: &Expr) -> bool {
+    use Expr::*;
+    let is_unsafe = |node: &Expr| {
+        Ok(match node {
+            ScalarFunction(call) => node.is_volatile_node() || KernelUdf::of(&call.func).is_none_or(kernel_may_fail),
+            Column(_) | Literal(..) | BinaryExpr(_) | Like(_) | InList(_) | Between(_) | Case(_) | Cast(_) | Not(_) => {
+                false
+            }
+            IsNull(_) | IsNotNull(_) | IsTrue(_) | IsFalse(_) | IsNotTrue(_) | IsNotFalse(_) => false,
+            _ => true,
+        })
+    };
+    matches!(expr.exists(is_unsafe), Ok(false))
 }

@@ -41,6 +41,6 @@ pub use location::Location;
 pub use names::StoredName;
 pub use open::open_files;
 pub use prune::{Bounds, Pruner};
-pub use scan::{FileScanExec, ScanCodec};
+pub use scan::{BytesPerTask, FileScanExec, ScanCodec};
 pub use stores::{Stores, io_error, store_error, without_queries};
 pub use table::{FILE_ID_COLUMN, FileTable, ROW_INDEX_COLUMN};

@@ -14,6 +14,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use headrace_functions::errors::OrError;
+use headrace_functions::filters::never_fails;
 use headrace_functions::time::zone::Zone;
 use headrace_functions::typed::compile;
 use headrace_functions::types::to_arrow_schema;
@@ -34,6 +35,18 @@ pub(crate) fn decides_partitions(filter: &Expr, partition_fields: &[Field]) -> b
         })
     };
     !partition_fields.is_empty() && matches!(filter.exists(needs_more), Ok(false))
+}
+
+/// Whether the scan itself can run `filter`, in any order and on any of the files' values.
+pub(crate) fn is_portable(filter: &Expr, data_fields: &[Field]) -> bool {
+    let columns = filter.column_refs();
+    !columns.is_empty() && columns.len() == columns_of(filter, data_fields).len() && never_fails(filter)
+}
+
+/// The positions of the fields that `filter` reads.
+pub(crate) fn columns_of(filter: &Expr, fields: &[Field]) -> Vec<usize> {
+    let used = filter.column_refs();
+    (0..fields.len()).filter(|&i| used.iter().any(|column| column.name == fields[i].name)).collect()
 }
 
 /// Whether `filter` only compares columns with constants. Such a filter suits bounds, is cheap, and never fails.
@@ -65,31 +78,26 @@ pub struct Bounds {
     pub null_counts: UInt64Array,
 }
 
-/// A simple filter, ready to run on rows or on bounds.
+/// A simple filter, ready to run on bounds.
 pub(crate) struct Condition {
     /// The positions of the columns that it reads.
     pub columns: Vec<usize>,
     /// The schema of just those columns.
-    pub schema: SchemaRef,
-    on_rows: Arc<dyn PhysicalExpr>,
+    schema: SchemaRef,
     on_bounds: Option<Arc<PruningPredicate>>,
 }
 
 impl Condition {
     pub fn new(filter: &Expr, fields: &[Field]) -> Result<Self> {
-        let used = filter.column_refs();
-        let columns: Vec<usize> =
-            (0..fields.len()).filter(|&i| used.iter().any(|column| column.name == fields[i].name)).collect();
+        let columns = columns_of(filter, fields);
         let schema = Arc::new(to_arrow_schema(fields).project(&columns).or_error()?);
         let on_rows = compile(filter.clone(), DFSchema::try_from(Arc::clone(&schema)).or_error()?)?;
-        let on_bounds =
-            PruningPredicateBuilder::new().with_file_schema(Arc::clone(&schema)).build(Arc::clone(&on_rows));
-        Ok(Self { columns, schema, on_rows, on_bounds })
+        Ok(Self::compiled(columns, schema, on_rows))
     }
 
-    /// Which rows pass, given a batch of [`schema`](Self::schema).
-    pub fn test(&self, batch: &RecordBatch) -> Result<BooleanArray> {
-        passing(self.on_rows.as_ref(), batch)
+    pub fn compiled(columns: Vec<usize>, schema: SchemaRef, on_rows: Arc<dyn PhysicalExpr>) -> Self {
+        let on_bounds = PruningPredicateBuilder::new().with_file_schema(Arc::clone(&schema)).build(on_rows);
+        Self { columns, schema, on_bounds }
     }
 
     /// Whether each container, of `row_counts` rows, may hold a row that passes.
@@ -102,7 +110,7 @@ impl Condition {
     }
 }
 
-fn passing(filter: &dyn PhysicalExpr, batch: &RecordBatch) -> Result<BooleanArray> {
+pub(crate) fn passing(filter: &dyn PhysicalExpr, batch: &RecordBatch) -> Result<BooleanArray> {
     let passed = filter.evaluate(batch).and_then(|value| value.into_array(batch.num_rows())).or_error()?;
     Ok(match passed.as_boolean_opt() {
         Some(passed) if passed.null_count() > 0 => prep_null_mask_filter(passed),
@@ -189,7 +197,7 @@ impl<'a> Pruner<'a> {
 
     /// Whether each file, of `row_counts` rows, may hold a row that passes the other filters.
     pub fn may_match(&self, row_counts: &UInt64Array, bounds: impl Fn(&Field) -> Option<Bounds>) -> Result<Vec<bool>> {
-        let Some(filter) = self.data_filters.iter().cloned().reduce(Expr::and) else {
+        let Some(filter) = self.simple_filters().cloned().reduce(Expr::and) else {
             return Ok(vec![true; row_counts.len()]);
         };
         let fields = &self.table.data_fields;
@@ -198,7 +206,11 @@ impl<'a> Pruner<'a> {
 
     /// Whether [`may_match`](Self::may_match) can rule anything out.
     pub fn uses_bounds(&self) -> bool {
-        !self.data_filters.is_empty()
+        self.simple_filters().next().is_some()
+    }
+
+    fn simple_filters(&self) -> impl Iterator<Item = &Expr> {
+        self.data_filters.iter().filter(|filter| is_simple(filter, &self.table.data_fields))
     }
 
     /// A column for each partition column, of which there must be some.

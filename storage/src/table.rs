@@ -142,10 +142,10 @@ impl TableProvider for FileTable {
         filters: &[&Expr],
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
         let support = |filter: &&Expr| {
-            if prune::decides_partitions(filter, &self.partition_fields) {
+            if prune::decides_partitions(filter, &self.partition_fields)
+                || prune::is_portable(filter, &self.data_fields)
+            {
                 TableProviderFilterPushDown::Exact
-            } else if prune::is_simple(filter, &self.data_fields) {
-                TableProviderFilterPushDown::Inexact
             } else {
                 TableProviderFilterPushDown::Unsupported
             }

@@ -4,14 +4,10 @@ mod calendar;
 mod merge;
 mod orc;
 pub(crate) mod parquet;
+mod reader;
 mod text;
 
-use std::sync::Arc;
-
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::logical_expr::Expr;
-use datafusion::physical_plan::metrics::Count;
 use futures::stream::BoxStream;
 use headrace_functions::Semantics;
 use headrace_functions::types::to_arrow;
@@ -19,14 +15,12 @@ use headrace_plan::settings::{self, Setting};
 use headrace_plan::{Error, Field, Result};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::reader::Reader;
 use crate::conform::Conformer;
 use crate::format::{FileFormat, Format};
 use crate::index::DataFile;
-use crate::input::Input;
 use crate::location::Location;
 use crate::names::StoredName;
-use crate::prune::Condition;
-use crate::scan::Split;
 use crate::stores::Stores;
 
 /// What a scan wants from each file.
@@ -37,9 +31,11 @@ pub(crate) struct Request {
     pub fields: Vec<Field>,
     /// Positions in `fields`.
     pub wanted: Vec<usize>,
+    /// How many of the wanted columns the scan gives. Those after them are only for its filters.
+    pub shown: usize,
     /// One for each wanted column.
     pub stored_names: Vec<StoredName>,
-    /// Whether each row's position in its file follows the wanted columns.
+    /// Whether each row's position in its file follows the columns that are shown.
     pub row_index: bool,
     pub settings: ReadSettings,
 }
@@ -61,19 +57,6 @@ pub(crate) struct Decoded {
 }
 
 pub(crate) type DecodedStream = BoxStream<'static, Result<Decoded>>;
-
-/// Opens the splits of one partition of a scan.
-pub(crate) struct Reader {
-    request: Request,
-    /// Each of the simple filters, over the wanted columns.
-    conditions: Vec<Condition>,
-    /// All of them as one.
-    all_conditions: Option<Condition>,
-    late_decoding: parquet::LateDecoding,
-    batch_size: usize,
-    runtime: Arc<RuntimeEnv>,
-    skipped_rows: Count,
-}
 
 impl ReadSettings {
     pub fn new(semantics: &Semantics) -> Self {
@@ -111,41 +94,16 @@ impl Request {
         source: Option<usize>,
         conformer: &Conformer,
     ) -> Result<ArrayRef> {
-        let Field { name, data_type, .. } = &self.fields[self.wanted[column]];
-        let Some(source) = source else { return Ok(new_null_array(&to_arrow(data_type), batch.num_rows())) };
-        let conformed = conformer.conform(batch.column(source), data_type, &self.stored_names[column]);
-        conformed.map_err(|error| error.at(format!("column `{name}`")))
-    }
-}
-
-impl Reader {
-    pub fn new(
-        request: Request,
-        filters: Vec<Expr>,
-        batch_size: usize,
-        runtime: Arc<RuntimeEnv>,
-        skipped_rows: Count,
-    ) -> Result<Self> {
-        let fields = request.wanted_fields();
-        let filters: Vec<Expr> =
-            filters.into_iter().filter(|filter| crate::prune::is_simple(filter, &fields)).collect();
-        let conditions = filters.iter().map(|filter| Condition::new(filter, &fields)).collect::<Result<_>>()?;
-        let all_conditions =
-            filters.into_iter().reduce(Expr::and).map(|all| Condition::new(&all, &fields)).transpose()?;
-        let late_decoding = parquet::LateDecoding::default();
-        Ok(Self { request, conditions, all_conditions, late_decoding, batch_size, runtime, skipped_rows })
-    }
-
-    pub async fn open(self: Arc<Self>, split: Split) -> Result<DecodedStream> {
-        let input = Input::on_executor(&self.runtime, &split.location, split.size)?;
-        let format = split.format.clone().unwrap_or_else(|| self.request.format.clone());
-        match format.kind {
-            Format::Parquet => parquet::read(self, input, split).await,
-            Format::Orc => orc::read(self, input, split.range).await,
-            Format::Csv | Format::Json | Format::Text | Format::HiveText => {
-                text::read(self, &format, input, split.range)
-            }
+        match source {
+            Some(source) => self.conform(column, batch.column(source), conformer),
+            None => Ok(new_null_array(&to_arrow(&self.fields[self.wanted[column]].data_type), batch.num_rows())),
         }
+    }
+
+    fn conform(&self, column: usize, values: &ArrayRef, conformer: &Conformer) -> Result<ArrayRef> {
+        let Field { name, data_type, .. } = &self.fields[self.wanted[column]];
+        let conformed = conformer.conform(values, data_type, &self.stored_names[column]);
+        conformed.map_err(|error| error.at(format!("column `{name}`")))
     }
 }
 

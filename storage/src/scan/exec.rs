@@ -1,5 +1,6 @@
 //! The scan operator, and its encoding.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Statistics, internal_datafusion_err, internal_err};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalExprRef};
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
@@ -24,15 +26,18 @@ use itertools::Itertools;
 use super::{ScanSpec, stream};
 
 /// Begins an encoded scan. The number is the encoding's version.
-const TAG: &[u8] = b"FileScan1";
+const TAG: &[u8] = b"FileScan2";
 
 /// Reads the splits that the rows of its one child describe, partition for partition.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct FileScanExec {
     spec: Arc<ScanSpec>,
     splits: Arc<dyn ExecutionPlan>,
     /// Estimates for the whole scan, however few of its partitions a task is left with.
     statistics: Statistics,
+    /// What joins ask of an output column, which each reads as its column 0. They are not encoded: a join that is
+    /// decoded gives them again.
+    key_filters: Vec<(usize, PhysicalExprRef)>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -46,7 +51,7 @@ impl FileScanExec {
             Boundedness::Bounded,
         );
         let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
-        Self { spec, splits, statistics, properties, metrics: ExecutionPlanMetricsSet::new() }
+        Self { spec, splits, statistics, key_filters: Vec::new(), properties, metrics: ExecutionPlanMetricsSet::new() }
     }
 }
 
@@ -57,9 +62,17 @@ impl ScanSpec {
 }
 
 impl DisplayAs for FileScanExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Two scans of the same splits give the same rows if this is the same.
+        if format == DisplayFormatType::Verbose {
+            return write!(f, "FileScanExec: {}", serde_json::to_string(&self.spec).map_err(|_| fmt::Error)?);
+        }
         let columns = self.spec.outputs.iter().map(|(field, _)| &field.name).format(", ");
         write!(f, "FileScanExec: {}, columns=[{columns}]", self.spec.summary)?;
+        if !self.key_filters.is_empty() {
+            let keys = self.key_filters.iter().map(|(column, _)| &self.spec.outputs[*column].0.name).format(", ");
+            write!(f, ", join_filters=[{keys}]")?;
+        }
         self.spec.limit.map_or(Ok(()), |limit| write!(f, ", limit={limit}"))
     }
 }
@@ -90,14 +103,28 @@ impl ExecutionPlan for FileScanExec {
 
     fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
         let [splits] = children.as_slice() else { return internal_err!("A scan has one child.") };
-        Ok(Arc::new(Self::new(Arc::clone(&self.spec), Arc::clone(splits), self.statistics.clone())))
+        let scan = Self::new(Arc::clone(&self.spec), Arc::clone(splits), self.statistics.clone());
+        Ok(Arc::new(Self { key_filters: self.key_filters.clone(), ..scan }))
+    }
+
+    /// Takes a join's filter: a `PhysicalExprRef` whose one child is a column. The scan may ignore it.
+    fn with_new_state(&self, state: Arc<dyn Any + Send + Sync>) -> Option<Arc<dyn ExecutionPlan>> {
+        let filter = state.downcast_ref::<PhysicalExprRef>().filter(|_| self.spec.limit.is_none())?;
+        let column = filter.children().first()?.downcast_ref::<Column>()?.index();
+        let alone = Arc::new(Column::new(&self.spec.outputs[column].0.name, 0));
+        let mut scan = self.clone();
+        scan.key_filters.push((column, Arc::clone(filter).with_new_children(vec![alone]).ok()?));
+        Some(Arc::new(scan))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let splits = self.splits.execute(partition, Arc::clone(&context))?;
         let metrics = stream::Metrics::new(&self.metrics, partition);
-        let batches = stream::read(&self.spec, splits, &context, metrics).map_err(to_datafusion)?;
-        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map_err(to_datafusion)))))
+        let batches = stream::read(&self.spec, &self.key_filters, splits, &context, metrics).map_err(to_datafusion)?;
+        let batches = RecordBatchStreamAdapter::new(self.schema(), batches.map_err(to_datafusion));
+        // Empty batches count towards yielding, so that a scan in which nothing passes can be stopped.
+        let batches = make_cooperative(Box::pin(batches)).try_filter(|batch| std::future::ready(batch.num_rows() > 0));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

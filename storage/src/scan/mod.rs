@@ -2,6 +2,7 @@
 
 mod estimate;
 mod exec;
+mod sieve;
 mod split;
 mod stream;
 
@@ -12,25 +13,30 @@ use datafusion::catalog::Session;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion_proto::bytes::Serializeable;
+use headrace_functions::codec::encode_expr;
 use headrace_functions::errors::OrError;
 use headrace_plan::{Error, Field, Result};
 use serde::{Deserialize, Serialize};
 
 pub use exec::{FileScanExec, ScanCodec};
+pub(crate) use sieve::{Rows, Sieve, Test};
 pub(crate) use split::{Split, balance};
 
 use crate::formats::{ReadSettings, Request};
 use crate::index::DataFile;
-use crate::prune::Pruner;
+use crate::prune::{Pruner, columns_of};
 use crate::table::{FileTable, Origin};
+
+/// A session's extension. With it, a scan has a multiple of the target's partitions if each would read more than this.
+#[derive(Debug, Clone, Copy)]
+pub struct BytesPerTask(pub u64);
 
 /// All that an executor needs to know of a scan, apart from its splits.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct ScanSpec {
     request: Request,
     outputs: Vec<(Field, Output)>,
-    /// Encoded simple filters. The scan may use them to skip rows, but need not.
+    /// Encoded filters, which every row that the scan gives has passed.
     filters: Vec<Vec<u8>>,
     /// The most rows that any partition need give.
     limit: Option<usize>,
@@ -57,34 +63,47 @@ pub(crate) async fn plan(
     let mut files = pruner.keep(table.index.files(&pruner).await?, |file| &file.partition_values)?;
     files.retain(|file| file.size > 0);
 
-    let (request, outputs, constants) = assign_columns(table, projection);
+    let (request, outputs, constants) = assign_columns(table, projection, &pruner.data_filters);
     request.check()?;
-    let shares = balance(&files, &table.format, state.config().target_partitions());
+    let encoded = pruner.data_filters.iter().map(|filter| encode_expr(filter).or_error());
+    let summary = summary(table, &files, filters);
+    let spec = ScanSpec { request, outputs, filters: encoded.collect::<Result<_>>()?, limit, summary };
+    let estimate = estimate::estimate(&spec, &files, &pruner.data_filters, state.runtime_env()).await;
+
+    let target = state.config().target_partitions();
+    let per_task = state.config().get_extension::<BytesPerTask>();
+    let waves = per_task.map_or(1, |most| estimate.unfiltered_bytes.div_ceil(most.0 * target as u64).max(1));
+    let shares = balance(&files, &table.format, target * waves as usize);
     let rows = |share: &Vec<(usize, Split)>| split_rows(share, &files, &constants, &pruner);
     let batches = shares.iter().map(rows).collect::<Result<Vec<_>>>()?;
     let schema = batches[0].schema();
     let partitions: Vec<_> = batches.into_iter().map(|batch| vec![batch]).collect();
     let splits = MemorySourceConfig::try_new_exec(&partitions, schema, None).or_error()?;
-
-    let encoded = pruner.data_filters.iter().map(|filter| filter.to_bytes().map(Vec::from).or_error());
-    let summary = summary(table, &files, filters);
-    let spec = ScanSpec { request, outputs, filters: encoded.collect::<Result<_>>()?, limit, summary };
-    let statistics = estimate::statistics(&spec, &files, state.runtime_env()).await;
-    Ok(Arc::new(FileScanExec::new(Arc::new(spec), splits, statistics)))
+    Ok(Arc::new(FileScanExec::new(Arc::new(spec), splits, estimate.statistics)))
 }
 
 /// What the format is asked for, where each output column comes from, and which are constant in a file.
-fn assign_columns(table: &FileTable, projection: &[usize]) -> (Request, Vec<(Field, Output)>, Vec<Origin>) {
+fn assign_columns(
+    table: &FileTable,
+    projection: &[usize],
+    filters: &[Expr],
+) -> (Request, Vec<(Field, Output)>, Vec<Origin>) {
     let origins = || projection.iter().map(|&column| table.origins[column]);
-    let wanted: Vec<usize> =
+    let mut wanted: Vec<usize> =
         origins().filter_map(|origin| if let Origin::Data(column) = origin { Some(column) } else { None }).collect();
+    let shown = wanted.len();
+    for column in filters.iter().flat_map(|filter| columns_of(filter, &table.data_fields)) {
+        if !wanted.contains(&column) {
+            wanted.push(column);
+        }
+    }
     let (mut decoded, mut constants) = (0, Vec::new());
     let output = |origin| match origin {
         Origin::Data(_) => {
             decoded += 1;
             Output::Decoded(decoded - 1)
         }
-        Origin::RowIndex => Output::Decoded(wanted.len()),
+        Origin::RowIndex => Output::Decoded(shown),
         Origin::Partition(_) | Origin::FileId => {
             constants.push(origin);
             Output::Constant(constants.len())
@@ -96,6 +115,7 @@ fn assign_columns(table: &FileTable, projection: &[usize]) -> (Request, Vec<(Fie
         fields: table.data_fields.clone(),
         stored_names: wanted.iter().map(|&column| table.stored_names[column].clone()).collect(),
         wanted,
+        shown,
         row_index: origins().any(|origin| origin == Origin::RowIndex),
         settings: ReadSettings::new(&table.semantics),
     };

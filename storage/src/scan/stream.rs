@@ -3,20 +3,21 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
-use arrow::compute::take;
+use arrow::compute::{filter_record_batch, take};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::metrics::{BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder};
-use datafusion_proto::bytes::Serializeable;
 use futures::future::{Either, ready};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
+use headrace_functions::codec::decode_expr;
 use headrace_functions::errors::{OrError, from_datafusion};
 use headrace_plan::{Error, Result};
 
 use super::{Output, ScanSpec, Split};
 use crate::formats::{Decoded, Reader};
 use crate::input::{in_file, spawned};
+use crate::prune::passing;
 
 /// How many remote files are opened ahead of the one being decoded.
 const REMOTE_FILES_AHEAD: usize = 4;
@@ -35,17 +36,29 @@ impl Metrics {
 
 pub(super) fn read(
     spec: &Arc<ScanSpec>,
+    key_filters: &[(usize, PhysicalExprRef)],
     splits: SendableRecordBatchStream,
     context: &Arc<TaskContext>,
     Metrics { baseline, skipped_rows }: Metrics,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-    let filters = spec.filters.iter().map(|bytes| Expr::from_bytes_with_ctx(bytes, context).or_error());
+    let filters = spec.filters.iter().map(|bytes| decode_expr(bytes, context, 0).or_error());
     let batch_size = context.session_config().batch_size().min(spec.limit.unwrap_or(usize::MAX).max(1));
-    let filters = filters.collect::<Result<_>>()?;
-    let reader = Arc::new(Reader::new(spec.request.clone(), filters, batch_size, context.runtime_env(), skipped_rows)?);
+    let filters: Vec<_> = filters.collect::<Result<_>>()?;
+    // A limit says nothing of how many rows a filter must read.
+    let batch_size = if filters.is_empty() { batch_size } else { context.session_config().batch_size() };
+    let (mut on_rows, mut on_splits) = (Vec::new(), Vec::new());
+    for (column, filter) in key_filters {
+        match spec.outputs[*column].1 {
+            Output::Decoded(position) if position < spec.request.shown => on_rows.push((position, Arc::clone(filter))),
+            Output::Decoded(_) => {}
+            Output::Constant(position) => on_splits.push((position, Arc::clone(filter))),
+        }
+    }
+    let reader = Reader::new(spec.request.clone(), &filters, &on_rows, batch_size, context.runtime_env(), skipped_rows);
+    let reader = Arc::new(reader?);
 
     let rows = splits
-        .map_err(from_datafusion)
+        .map(move |splits| wanted_splits(splits.map_err(from_datafusion)?, &on_splits))
         .map_ok(|batch| stream::iter((0..batch.num_rows()).map(move |row| Ok(batch.slice(row, 1)))))
         .try_flatten();
     let mut remaining = spec.limit.unwrap_or(usize::MAX);
@@ -65,6 +78,14 @@ pub(super) fn read(
         })
     });
     Ok(limited.boxed())
+}
+
+/// The splits whose partition values may have a match in the joins above.
+fn wanted_splits(splits: RecordBatch, filters: &[(usize, PhysicalExprRef)]) -> Result<RecordBatch> {
+    filters.iter().try_fold(splits, |splits, (column, filter)| {
+        let passed = passing(filter.as_ref(), &splits.project(&[*column]).or_error()?)?;
+        filter_record_batch(&splits, &passed).or_error()
+    })
 }
 
 fn open(
@@ -104,6 +125,9 @@ struct Assembler {
 
 impl Assembler {
     fn assemble(&mut self, Decoded { columns, rows }: Decoded) -> Result<RecordBatch> {
+        if rows == 0 {
+            return Ok(RecordBatch::new_empty(Arc::clone(&self.schema)));
+        }
         let column = |(_, output): &(_, Output)| match *output {
             Output::Decoded(position) => Ok(Arc::clone(&columns[position])),
             Output::Constant(position) => {

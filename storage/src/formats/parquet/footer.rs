@@ -9,14 +9,17 @@ use headrace_functions::errors::OrError;
 use headrace_functions::time::zone::Zone;
 use headrace_functions::types::from_arrow_schema;
 use headrace_plan::settings::{PARQUET_DATETIME_REBASE, PARQUET_INT96_REBASE};
-use headrace_plan::{DataType, Field, Result};
+use headrace_plan::{DataType, Error, Field, Result};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::async_reader::MetadataFetch;
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Type as PhysicalType;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::errors::ParquetError;
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
-use super::unreadable;
+use super::{cache, unreadable};
 use crate::conform::{Conformer, map_leaves};
 use crate::formats::Request;
 use crate::formats::calendar::Calendar;
@@ -28,18 +31,19 @@ use crate::spark_schema;
 const INT96_ZONE: &str = "+00:00";
 
 /// A file whose columns have been matched with those that a scan wants.
+#[derive(Clone)]
 pub(crate) struct ParquetFile {
     pub(super) input: Input,
     pub(super) metadata: ArrowReaderMetadata,
     /// For each wanted column, its position among the file's top-level columns.
     pub(super) roots: Vec<Option<usize>>,
     pub(super) conformer: Conformer,
-    types: Vec<DataType>,
+    pub(super) types: Vec<DataType>,
 }
 
 /// The schema that Spark infers: its own record of it, or else one from Parquet's types. Arrow's record is ignored.
 pub(in crate::formats) async fn schema(input: Input, binary_as_string: bool) -> Result<Vec<Field>> {
-    let metadata = load(&input.with_tail().await?, false).await?;
+    let metadata = load(&input.with_tail().await?).await?;
     if let Some(Ok(fields)) = property(&metadata, spark_schema::PARQUET_FOOTER_KEY).map(spark_schema::parse) {
         return Ok(fields);
     }
@@ -51,10 +55,24 @@ pub(in crate::formats) async fn schema(input: Input, binary_as_string: bool) -> 
     Ok(fields)
 }
 
-async fn load(input: &Input, page_index: bool) -> Result<ParquetMetaData> {
-    let policy = if page_index { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
-    let loaded = ParquetMetaDataReader::new().with_page_index_policy(policy).load_and_finish(input, input.size).await;
-    loaded.map_err(|error| unreadable(error).with_class("FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER"))
+async fn load(mut input: &Input) -> Result<Arc<ParquetMetaData>> {
+    let before = |end: u64, length: usize| match end.checked_sub(length as u64) {
+        Some(start) => Ok(start..end),
+        None => Err(ParquetError::EOF("the file is shorter than its footer".to_owned())),
+    };
+    let loading = async move {
+        let tail = before(input.size, FOOTER_SIZE)?;
+        let length = FooterTail::try_from(&input.fetch(tail.clone()).await?[..])?;
+        if length.is_encrypted_footer() {
+            return Err(ParquetError::General("its footer is encrypted".to_owned()));
+        }
+        cache::parse(&input.fetch(before(tail.start, length.metadata_length())?).await?)
+    };
+    loading.await.map_err(unreadable_footer)
+}
+
+fn unreadable_footer(error: ParquetError) -> Error {
+    unreadable(error).with_class("FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER")
 }
 
 fn property<'a>(metadata: &'a ParquetMetaData, key: &str) -> Option<&'a str> {
@@ -100,17 +118,28 @@ fn conformer(metadata: &ParquetMetaData, request: &Request) -> Result<Conformer>
 }
 
 impl ParquetFile {
-    pub async fn open(input: Input, request: &Request, page_index: bool) -> Result<Self> {
+    pub async fn open(input: Input, request: &Request) -> Result<Self> {
         let input = input.with_tail().await?;
-        let metadata = load(&input, page_index).await?;
+        let metadata = load(&input).await?;
         let conformer = conformer(&metadata, request)?;
         let schema = Arc::new(decoding_schema(&metadata)?);
         let roots = request.stored_names.iter().map(|name| name.find(schema.fields(), conformer.case_sensitive));
         let roots = roots.collect::<Result<_>>()?;
         let options = ArrowReaderOptions::new().with_schema(schema);
-        let metadata = ArrowReaderMetadata::try_new(Arc::new(metadata), options).map_err(unreadable)?;
+        let metadata = ArrowReaderMetadata::try_new(metadata, options).map_err(unreadable)?;
         let types = request.wanted_fields().into_iter().map(|field| field.data_type).collect();
         Ok(Self { input, metadata, roots, conformer, types })
+    }
+
+    /// Reads the page index, if there is one.
+    pub(super) async fn load_page_bounds(&mut self) -> Result<()> {
+        let loader = ParquetMetaDataReader::new_with_metadata(self.metadata.metadata().as_ref().clone());
+        let mut loader = loader.with_page_index_policy(PageIndexPolicy::Optional);
+        loader.load_page_index(&self.input).await.map_err(unreadable_footer)?;
+        let options = ArrowReaderOptions::new().with_schema(Arc::clone(self.metadata.schema()));
+        let metadata = Arc::new(loader.finish().map_err(unreadable_footer)?);
+        self.metadata = ArrowReaderMetadata::try_new(metadata, options).map_err(unreadable)?;
+        Ok(())
     }
 
     pub fn rows(&self) -> u64 {
@@ -140,6 +169,38 @@ impl ParquetFile {
         chunks.map(|chunk| chunk.unencoded_byte_array_data_bytes().unwrap_or(chunk.uncompressed_size()) as u64).sum()
     }
 
+    /// The one leaf of a wanted column that is not nested.
+    pub(super) fn flat_leaf(&self, column: usize) -> Option<usize> {
+        let is_flat = !self.metadata.schema().field(self.roots[column]?).data_type().is_nested();
+        self.leaves([column]).first().copied().filter(|_| is_flat)
+    }
+
+    /// For each row group, about how many values a wanted column's dictionary has, and the group's rows.
+    pub fn distinct_in_groups(&self, column: usize) -> impl Iterator<Item = (u64, u64)> {
+        let leaf = self.flat_leaf(column);
+        self.row_groups().iter().map(move |group| {
+            let values = leaf.map(|leaf| group.column(leaf)).and_then(|chunk| {
+                if let Some(count) = chunk.statistics().and_then(|statistics| statistics.distinct_count_opt()) {
+                    return Some(count as i64);
+                }
+                let width = match chunk.column_type() {
+                    PhysicalType::INT32 | PhysicalType::FLOAT => 4,
+                    PhysicalType::BYTE_ARRAY => {
+                        4 + chunk.unencoded_byte_array_data_bytes().unwrap_or(0) / group.num_rows().max(1)
+                    }
+                    _ => 8,
+                };
+                // Codes hardly compress, so all that compression saved is put down to the dictionary.
+                let compressed = chunk.data_page_offset() - chunk.dictionary_page_offset().filter(|&at| at > 0)?;
+                Some((compressed + (chunk.uncompressed_size() - chunk.compressed_size()).max(0)) / width.max(1))
+            });
+            (
+                values.filter(|&values| values > 0).unwrap_or(i64::MAX).min(group.num_rows()) as u64,
+                group.num_rows() as u64,
+            )
+        })
+    }
+
     pub fn row_group_bounds(&self, column: usize) -> Option<Bounds> {
         let (converter, _) = self.converter(column)?;
         let groups = self.row_groups();
@@ -149,8 +210,8 @@ impl ParquetFile {
 
     /// The rows of each of a column's pages in one row group, with their bounds.
     pub(super) fn page_bounds(&self, column: usize, group: usize) -> Option<(Vec<Range<usize>>, Bounds)> {
-        let (converter, leaf) = self.converter(column)?;
         let (index, offsets) = (self.metadata.metadata().column_index()?, self.metadata.metadata().offset_index()?);
+        let (converter, leaf) = self.converter(column)?;
         let starts = offsets.get(group)?.get(leaf)?.page_locations().iter().map(|page| page.first_row_index as usize);
         let ends: Vec<usize> = starts.chain([self.row_groups()[group].num_rows() as usize]).collect();
         let min = converter.data_page_mins(index, offsets, [&group]).ok()?;

@@ -1,7 +1,12 @@
 //! Parquet: a footer's view of a file, and the reading of its row groups.
 
+mod cache;
+mod coded;
+mod column;
 mod footer;
+mod group;
 mod rows;
+mod runs;
 
 use std::io::Read;
 use std::ops::Range;
@@ -16,7 +21,8 @@ use parquet::file::reader::{ChunkReader, Length};
 
 pub(crate) use footer::ParquetFile;
 pub(super) use footer::schema;
-pub(super) use rows::{LateDecoding, read};
+pub(crate) use rows::pass_rates;
+pub(super) use rows::read;
 
 use crate::input::Input;
 
