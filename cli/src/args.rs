@@ -32,6 +32,8 @@ pub enum Subcommand {
     Scheduler(SchedulerArgs),
     /// Start an executor, which works for a scheduler
     Executor(ExecutorArgs),
+    #[command(hide = true)]
+    SimulateExecutors(crate::simulate::SimulateArgs),
     /// Make the certificates for a cluster that spans hosts
     Certs(crate::certs::CertsArgs),
 }
@@ -169,7 +171,7 @@ pub struct SchedulerArgs {
     /// For clients and executors; 0 picks a free one
     #[arg(long, default_value_t = DEFAULT_PORT)]
     pub port: u16,
-    /// For /healthz, /readyz and /metrics; 0 picks a free one
+    /// For the web page, the HTTP API, /healthz, /readyz and /metrics; 0 picks a free one
     #[arg(long, default_value_t = 4040, value_name = "PORT")]
     pub http_port: u16,
     #[arg(long, hide = true)]
@@ -180,6 +182,8 @@ pub struct SchedulerArgs {
     pub access: AccessArgs,
     #[command(flatten)]
     pub conf: ConfArgs,
+    #[command(flatten)]
+    pub log: crate::logs::LogArgs,
 }
 
 #[derive(Args)]
@@ -202,6 +206,14 @@ pub struct ExecutorArgs {
     /// Where to keep shuffle and spill files [default: the system's temporary folder]
     #[arg(long, value_name = "DIR")]
     pub work_dir: Option<PathBuf>,
+    /// For /healthz and /readyz; 0 picks a free one [default: none]
+    #[arg(long, value_name = "PORT")]
+    pub http_port: Option<u16>,
+    /// After SIGTERM, the longest that it stays to finish its tasks and serve its shuffle data
+    #[arg(long, default_value_t = 60, env = "HEADRACE_DRAIN_SECONDS", value_name = "N")]
+    pub drain_seconds: u32,
+    #[command(flatten)]
+    pub log: crate::logs::LogArgs,
     #[command(flatten)]
     pub conf: ConfArgs,
 }

@@ -11,8 +11,10 @@ mod confine;
 mod console;
 mod jobs;
 mod launch;
+mod logs;
 mod servers;
 mod shell;
+mod simulate;
 mod spark_flags;
 mod submit;
 mod text_file;
@@ -52,6 +54,7 @@ fn run(subcommand: Subcommand) -> Result<()> {
         Subcommand::Jobs(args) => jobs::run(args),
         Subcommand::Scheduler(args) => servers::scheduler(args),
         Subcommand::Executor(args) => servers::executor(args),
+        Subcommand::SimulateExecutors(args) => simulate::run(args),
         Subcommand::Certs(args) => certs::run(args),
     }
 }

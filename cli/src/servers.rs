@@ -1,6 +1,6 @@
 //! `headrace scheduler` and `headrace executor`.
 
-use std::io::IsTerminal;
+use std::time::Duration;
 
 use headrace_engine::{Resources, Threads};
 use headrace_executor::ExecutorOptions;
@@ -9,9 +9,6 @@ use headrace_plan::{Error, Result, Settings};
 use headrace_proto::{Master, Token};
 use headrace_scheduler::{Scheduler, SchedulerOptions};
 use tracing::{info, warn};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::args::{ExecutorArgs, SchedulerArgs};
 use crate::conf;
@@ -20,8 +17,8 @@ use crate::console::print;
 use crate::launch::Interrupts;
 
 pub fn scheduler(args: SchedulerArgs) -> Result<()> {
-    let SchedulerArgs { node, roots, port, http_port, connect_port, etcd, access, conf } = args;
-    start_log()?;
+    let SchedulerArgs { node, roots, port, http_port, connect_port, etcd, access, conf, log } = args;
+    log.start()?;
     if etcd.is_some() {
         return Err(Error::unsupported("--etcd is not supported: this version runs one scheduler alone."));
     }
@@ -39,15 +36,15 @@ pub fn scheduler(args: SchedulerArgs) -> Result<()> {
         let mut interrupts = Interrupts::listen()?;
         let options = SchedulerOptions { node, port, http_port, resources, settings, planners: planners.clone() };
         let scheduler = Scheduler::bind(options).await?;
-        info!("Probes and metrics are at {}.", scheduler.http_url);
+        info!("The page, the API and the metrics are at {}.", scheduler.http_url);
         print(format!("Listening on headrace://{}\n", scheduler.address).as_bytes())?;
         scheduler.serve(interrupts.next()).await
     })
 }
 
 pub fn executor(args: ExecutorArgs) -> Result<()> {
-    let ExecutorArgs { master, node, roots, port, cores, memory, work_dir, conf } = args;
-    start_log()?;
+    let ExecutorArgs { master, node, roots, port, cores, memory, work_dir, http_port, drain_seconds, log, conf } = args;
+    log.start()?;
     let Some(Master::Cluster(schedulers)) = master.master else {
         return Err(Error::invalid("An executor needs its scheduler's address: --master headrace://HOST:PORT."));
     };
@@ -61,14 +58,21 @@ pub fn executor(args: ExecutorArgs) -> Result<()> {
         private: Vec::new(),
     })?;
     Threads::new(resources.cores.div_ceil(4))?.block_on(async {
-        let mut interrupts = Interrupts::listen()?;
+        let (mut first, mut both) = (Interrupts::listen()?, Interrupts::listen()?);
         let work = async {
             let node = node.node(&master.access, Token::wait_for(master.access.token_file.as_deref()).await?)?;
-            headrace_executor::serve(ExecutorOptions { schedulers, node, flight_port: port, resources, settings }).await
+            let drain_time = Duration::from_secs(drain_seconds.into());
+            let options =
+                ExecutorOptions { schedulers, node, flight_port: port, http_port, drain_time, resources, settings };
+            headrace_executor::serve(options, first.next()).await
+        };
+        let interrupted_twice = async {
+            both.next().await;
+            both.next().await;
         };
         tokio::select! {
             ended = work => ended,
-            () = interrupts.next() => Ok(()),
+            () = interrupted_twice => Ok(()),
         }
     })
 }
@@ -82,12 +86,4 @@ fn anchor_folders(settings: &mut Settings) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn start_log() -> Result<()> {
-    let levels = std::env::var("HEADRACE_LOG").unwrap_or_else(|_| "headrace=info".to_owned());
-    let levels: Targets = levels.parse().map_err(|error| Error::invalid(error).at("HEADRACE_LOG"))?;
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
-    tracing_subscriber::registry().with(lines.with_target(false)).with(levels).try_init().map_err(Error::internal)
 }

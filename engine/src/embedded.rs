@@ -50,6 +50,15 @@ impl Runner for Embedded {
         })))
     }
 
+    async fn analyze(&self, plan: Arc<dyn ExecutionPlan>, settings: &Settings) -> Result<String> {
+        let (profiled, started) = (crate::Profiled::new(plan).or_error()?, std::time::Instant::now());
+        let mut batches = self.execute(Arc::clone(&profiled.plan), settings).await?;
+        while batches.next().await.transpose()?.is_some() {}
+        let (seconds, operators) =
+            (started.elapsed().as_secs_f64(), crate::describe_operators(&profiled.operators(true)));
+        Ok(format!("Stage 1 of 1, in this process: {seconds:.3} s\n{operators}"))
+    }
+
     fn describe(&self, plan: Arc<dyn ExecutionPlan>, _: &Settings) -> Result<String> {
         Ok(format!("Stage 1 of 1, in this process\n{}", displayable(plan.as_ref()).indent(false)))
     }

@@ -192,7 +192,9 @@ impl Job<'_> {
             return Err(Error::cancelled());
         }
         let statement = match (statement, audience) {
-            (statement @ (Statement::Query(_) | Statement::Command(_)), _) if self.spec.explain => {
+            (statement @ (Statement::Query(_) | Statement::ExplainAnalyze(_) | Statement::Command(_)), _)
+                if self.spec.explain =>
+            {
                 let stages = self.unless_cancelled(Step::new(self, session)?.explain(statement)).await?;
                 return self.events.send(Event::Output(stages.into_bytes())).await;
             }

@@ -15,6 +15,7 @@ mod codec;
 mod embedded;
 mod job;
 mod journal;
+mod profile;
 mod progress;
 mod render;
 mod resources;
@@ -24,6 +25,8 @@ mod session;
 mod step;
 mod substitute;
 mod threads;
+
+pub use profile::{Profiled, describe_operators, outline};
 
 pub use codec::{FunctionCodec, PlanCodec};
 pub use embedded::Embedded;

@@ -8,6 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use headrace_plan::profile::StageMark;
 use headrace_plan::{Result, Settings};
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -28,4 +29,10 @@ pub trait Runner: Send + Sync {
 
     /// The stages that `plan` would run as.
     fn describe(&self, plan: Arc<dyn ExecutionPlan>, settings: &Settings) -> Result<String>;
+
+    /// Runs `plan`, discards its rows, and tells what each operator did.
+    async fn analyze(&self, plan: Arc<dyn ExecutionPlan>, settings: &Settings) -> Result<String>;
+
+    /// Hears of the Flow's stages in the plan that comes next.
+    fn mark_stages(&self, _marks: Vec<StageMark>) {}
 }

@@ -58,6 +58,12 @@ impl<'a> Step<'a> {
                 let stages = job.unless_cancelled(self.explain(*statement)).await?;
                 Rows::of_text(&["plan"], &[vec![&stages]]).map(StepOutcome::Rows)
             }
+            Statement::ExplainAnalyze(query) => {
+                let plan =
+                    self.physical_plan(job.unless_cancelled(resolve(&query, &self.context())).await?.plan).await?;
+                let analysis = job.unless_cancelled(job.runner.analyze(plan, &self.session.settings)).await?;
+                Rows::of_text(&["plan"], &[vec![&analysis]]).map(StepOutcome::Rows)
+            }
             Statement::Command(command) => Ok(match self.catalog.run(*command, &self).await? {
                 Outcome::Done => StepOutcome::Rows(Rows::none()),
                 Outcome::Rows { fields, batches } => StepOutcome::Rows(Rows::of_batches(fields, batches)),
@@ -75,7 +81,9 @@ impl<'a> Step<'a> {
     /// The stages that `statement` would run.
     pub async fn explain(&self, statement: Statement) -> Result<String> {
         let plan = match statement {
-            Statement::Query(query) => Some(self.physical_plan(resolve(&query, &self.context()).await?.plan).await?),
+            Statement::Query(query) | Statement::ExplainAnalyze(query) => {
+                Some(self.physical_plan(resolve(&query, &self.context()).await?.plan).await?)
+            }
             Statement::Command(command) => self.catalog.explain(*command, self).await?,
             Statement::Explain(_) | Statement::Session(_) => None,
         };
@@ -116,6 +124,10 @@ impl QueryRunner for Step<'_> {
 impl Evaluator for Step<'_> {
     async fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
         QueryRunner::collect(self, self.physical_plan(plan).await?).await
+    }
+
+    fn mark_stages(&self, marks: Vec<headrace_plan::profile::StageMark>) {
+        self.job.runner.mark_stages(marks);
     }
 }
 

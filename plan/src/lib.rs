@@ -12,6 +12,7 @@ pub mod dataframe;
 pub mod error;
 pub mod expr;
 pub mod job;
+pub mod profile;
 pub mod python;
 pub mod relation;
 pub mod secrets;

@@ -9,6 +9,8 @@ use crate::types::DataType;
 pub enum Statement {
     Query(Relation),
     Explain(Box<Statement>),
+    /// Runs the query, and gives what each operator did in place of its rows.
+    ExplainAnalyze(Relation),
     Session(SessionStatement),
     Command(Box<Command>),
 }

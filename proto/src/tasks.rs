@@ -6,6 +6,7 @@
 
 use headrace_plan::Error;
 use headrace_plan::job::Reading;
+use headrace_plan::profile::Operator;
 use serde::{Deserialize, Serialize};
 
 use crate::Address;
@@ -31,9 +32,22 @@ pub struct AttemptId(pub u64);
 pub enum FromExecutor {
     /// Always the first.
     Hello(Hello),
-    Progress(Vec<(AttemptId, Reading)>),
+    Progress {
+        tasks: Vec<TaskProgress>,
+        reserved_bytes: u64,
+    },
     /// Follows every `Run`, even after a `Cancel`.
     Finished(AttemptId, Result<TaskOutput, TaskFailure>),
+    /// It wants to leave, and waits for [`ToExecutor::Release`].
+    Draining,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TaskProgress {
+    pub attempt: AttemptId,
+    pub reading: Reading,
+    /// Empty in most reports. Only the first that has any gives their texts.
+    pub operators: Vec<Operator>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -43,6 +57,8 @@ pub struct Hello {
     /// Where its shuffle data is served.
     pub flight: Address,
     pub cores: u32,
+    /// What its operators and shuffle data may reserve.
+    pub pool_bytes: u64,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -51,7 +67,8 @@ pub struct TaskOutput {
     pub partitions: Vec<PartitionSize>,
     pub rows_read: u64,
     pub bytes_fetched: u64,
-    pub bytes_spilled: u64,
+    /// With texts, unless a [`TaskProgress`] has given them.
+    pub operators: Vec<Operator>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -103,11 +120,16 @@ pub enum ToExecutor {
     Cancel(AttemptId),
     /// Nobody will read these outputs again.
     Discard(Vec<AttemptId>),
+    /// No job needs this draining executor any more.
+    Release,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Task {
     pub attempt: AttemptId,
+    /// The job and the stage, for the log.
+    pub job: String,
+    pub stage: u32,
     /// The stage, cut down to this task's partitions.
     #[serde(with = "serde_bytes")]
     pub plan: Vec<u8>,

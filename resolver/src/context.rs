@@ -9,6 +9,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use headrace_functions::{Semantics, Typed};
+use headrace_plan::profile::StageMark;
 use headrace_plan::relation::Source;
 use headrace_plan::statement::SqlFunction;
 use headrace_plan::{DataType, Dialect, Field, Relation, Result};
@@ -67,6 +68,9 @@ pub struct TempView {
 #[async_trait]
 pub trait Evaluator: Send + Sync {
     async fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>>;
+
+    /// Hears which columns each stage of a Flow made, in the query that has just been resolved.
+    fn mark_stages(&self, _marks: Vec<StageMark>) {}
 }
 
 /// The value of a variable or a parameter.

@@ -47,12 +47,15 @@ pub struct Resolved {
 
 pub async fn resolve(relation: &Relation, context: &Context<'_>) -> Result<Resolved> {
     let relation = relation.clone();
-    analyse(context, move |resolver| {
+    let (resolved, marks) = analyse(context, move |resolver| {
         let node = resolver.exact(resolver.exported(resolver.relation(&relation)?)?)?;
         node.columns.iter().try_for_each(|column| refuse_variant(&column.data_type))?;
-        Ok(Resolved { fields: node.columns.iter().map(Column::field).collect(), plan: Arc::unwrap_or_clone(node.plan) })
+        let fields = node.columns.iter().map(Column::field).collect();
+        Ok((Resolved { fields, plan: Arc::unwrap_or_clone(node.plan) }, resolver.shared.marks.take()))
     })
-    .await
+    .await?;
+    context.evaluator.mark_stages(marks);
+    Ok(resolved)
 }
 
 /// Resolves an expression over the columns of `input.plan`, known by the names in `input.fields`.

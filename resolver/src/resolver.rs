@@ -7,6 +7,7 @@ use std::rc::Rc;
 use datafusion::common::ScalarValue;
 use headrace_functions::errors::OrError;
 use headrace_functions::{Semantics, Typed};
+use headrace_plan::profile::StageMark;
 use headrace_plan::relation::Source;
 use headrace_plan::{Dialect, Error, Field, Result};
 
@@ -34,6 +35,7 @@ pub struct Shared {
     pub random_values: Cell<usize>,
     /// Set once a stage has put its label on the error that is on its way out.
     pub error_has_stage: Cell<bool>,
+    pub marks: RefCell<Vec<StageMark>>,
 }
 
 impl Shared {
@@ -49,6 +51,7 @@ impl Shared {
             inlined_sizes: RefCell::default(),
             random_values: Cell::default(),
             error_has_stage: Cell::default(),
+            marks: RefCell::default(),
         }
     }
 }
@@ -98,6 +101,14 @@ impl<'a> Resolver<'a> {
         let number = self.shared.next_id.replace(self.shared.next_id.get() + 1);
         let hint: String = hint.chars().take_while(|c| c.is_alphanumeric() || *c == '_').take(32).collect();
         format!("{hint}#{number}")
+    }
+
+    /// Notes that the columns made since the last mark belong to the Flow's stage `label`.
+    pub fn mark_stage(&self, label: &str) {
+        self.shared
+            .marks
+            .borrow_mut()
+            .push(StageMark { label: label.to_owned(), next_column: self.shared.next_id.get() });
     }
 
     pub fn new_column(&self, name: &str, value: &Typed) -> Column {

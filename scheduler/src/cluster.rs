@@ -1,107 +1,104 @@
-//! Ballista's scheduler, and the executors that work for it.
+//! The executors, and the plans that run on them.
+//!
+//! Ballista's execution graph (`graph`) knows which tasks a plan has and what a loss undoes. The `dispatcher` decides
+//! where and when each runs, a `link` carries that to one executor, and a [`Run`] is a job's handle on one plan.
 
+mod dispatcher;
+mod graph;
 mod lineage;
 mod link;
+mod members;
 mod run;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
 
-use ballista_core::config::TaskSchedulingPolicy;
-use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec};
-use ballista_core::utils::{default_config_producer, default_session_builder};
-use ballista_scheduler::cluster::BallistaCluster;
-use ballista_scheduler::config::SchedulerConfig;
-use ballista_scheduler::metrics::NoopMetricsCollector;
-use ballista_scheduler::scheduler_server::SchedulerServer;
-use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
-use headrace_engine::PlanCodec;
+use headrace_engine::{PlanCodec, STACK_BYTES};
 use headrace_plan::{Error, Result};
 use headrace_proto::Credentials;
-use headrace_proto::tasks::{Hello, ToExecutor};
 use headrace_shuffle::Fetcher;
 pub use link::TaskService;
-use parking_lot::Mutex;
 pub use run::{Run, RunFailure};
-use tokio::sync::{mpsc, watch};
-use tonic::Status;
+use tokio::sync::{oneshot, watch};
 
-use self::run::RunState;
+use self::dispatcher::{Dispatcher, Event, RunId};
+use self::members::{ExecutorDetail, Member};
+use crate::metrics::Counters;
 use crate::stages::ExchangeEncoder;
 
 pub struct Cluster {
-    ballista: SchedulerServer<LogicalPlanNode, PhysicalPlanNode>,
-    executors: watch::Sender<BTreeMap<String, Member>>,
-    /// By Ballista's job id.
-    runs: Mutex<HashMap<String, Arc<RunState>>>,
-    /// Tells the links that there may be tasks to start or to cancel.
-    changes: watch::Sender<()>,
-    last_number: AtomicU64,
+    events: mpsc::Sender<Event>,
+    load: watch::Receiver<Load>,
+    last_run: AtomicU64,
+    codec: PlanCodec,
+    pub counters: Counters,
     pub fetcher: Arc<Fetcher>,
 }
 
-struct Member {
-    hello: Hello,
-    commands: mpsc::UnboundedSender<Result<ToExecutor, Status>>,
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Load {
+    /// Those that take tasks, and their cores.
+    pub executors: usize,
+    pub cores: usize,
+    pub draining_executors: usize,
+    pub busy_cores: usize,
+    pub waiting_partitions: usize,
+}
+
+impl Load {
+    /// A job that is being planned, or waits for a first executor, has no partitions yet and still needs a core.
+    pub fn wanted_cores(&self, running_jobs: usize) -> usize {
+        (self.busy_cores + self.waiting_partitions).max(running_jobs)
+    }
 }
 
 impl Cluster {
     pub async fn start(credentials: Credentials) -> Result<Arc<Self>> {
-        let changes = watch::Sender::new(());
-        let wake = changes.clone();
-        let config = SchedulerConfig {
-            scheduling_policy: TaskSchedulingPolicy::PullStaged,
-            on_work_available: Some(Arc::new(move |_| wake.send_replace(()))),
-            // Links find lost executors, cancel tasks and discard outputs, so Ballista need call nobody.
-            executor_timeout_seconds: 3600,
-            override_create_grpc_client_endpoint: Some(Arc::new(|_| Err("executors take no calls".into()))),
-            finished_job_data_clean_up_interval_seconds: 0,
-            finished_job_state_clean_up_interval_seconds: 1,
-            ..SchedulerConfig::default()
-        };
-        let state = BallistaCluster::new_memory(
-            "headrace",
-            Arc::new(default_session_builder),
-            Arc::new(default_config_producer),
-        );
-        let plans = Arc::new(PlanCodec::new(0, ExchangeEncoder::new));
-        let codec = BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), plans);
-        let metrics = Arc::new(NoopMetricsCollector::default());
-        let mut ballista = SchedulerServer::new("headrace".to_owned(), state, codec, Arc::new(config), metrics);
-        ballista.init().await.map_err(Error::internal)?;
+        let ((events, inbox), (publisher, load)) = (mpsc::channel(), watch::channel(Load::default()));
+        let counters = Counters::default();
+        let dispatcher = Dispatcher::new(counters.clone());
+        let thread = std::thread::Builder::new().name("dispatcher".to_owned()).stack_size(STACK_BYTES);
+        thread.spawn(move || dispatcher.serve(&inbox, &publisher)).map_err(Error::failed)?;
         Ok(Arc::new(Self {
-            ballista,
-            executors: watch::Sender::default(),
-            runs: Mutex::default(),
-            changes,
-            // Above any number from an earlier scheduler, whose cancelled tasks may still be winding down.
-            last_number: AtomicU64::new(chrono::Utc::now().timestamp_micros() as u64),
+            events,
+            load,
+            last_run: AtomicU64::new(0),
+            codec: PlanCodec::new(0, ExchangeEncoder::new),
+            counters,
             fetcher: Arc::new(Fetcher::new(credentials)),
         }))
     }
 
-    pub fn executor_count(&self) -> usize {
-        self.executors.borrow().len()
+    pub fn load(&self) -> Load {
+        *self.load.borrow()
     }
 
     pub fn cores(&self) -> usize {
-        self.executors.borrow().values().map(|member| member.hello.cores as usize).sum()
+        self.load().cores
+    }
+
+    /// False only after a fault in the dispatcher, from which the process must be restarted.
+    pub fn is_healthy(&self) -> bool {
+        self.load.has_changed().is_ok()
     }
 
     pub async fn wait_for_an_executor(&self) {
-        // `self` holds the sender, so the channel stays open.
-        let _ = self.executors.subscribe().wait_for(|executors| !executors.is_empty()).await;
+        // If the dispatcher has stopped, the job's first run says so.
+        let _ = self.load.clone().wait_for(|load| load.cores > 0).await;
     }
 
-    fn next_number(&self) -> u64 {
-        self.last_number.fetch_add(1, Ordering::Relaxed) + 1
+    pub async fn executors(&self) -> Vec<ExecutorDetail> {
+        let (reply, answer) = oneshot::channel();
+        self.post(move |dispatcher| _ = reply.send(dispatcher.members.by_id.values().map(Member::detail).collect()));
+        answer.await.unwrap_or_default()
     }
 
-    /// Does nothing if the executor has gone.
-    fn tell(&self, executor: &str, command: ToExecutor) {
-        if let Some(member) = self.executors.borrow().get(executor) {
-            let _ = member.commands.send(Ok(command));
-        }
+    fn next_run(&self) -> RunId {
+        RunId(self.last_run.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// If the dispatcher has stopped, the event is dropped, and with it any channel on which somebody waits.
+    fn post(&self, event: impl FnOnce(&mut Dispatcher) + Send + 'static) {
+        let _ = self.events.send(Box::new(event));
     }
 }

@@ -9,8 +9,10 @@
 mod cluster;
 mod http;
 mod jobs;
+mod metrics;
 mod runner;
 mod stages;
+mod trace;
 
 use std::sync::Arc;
 

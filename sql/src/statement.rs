@@ -68,8 +68,15 @@ impl Parser<'_> {
         let word = self.word(0).unwrap_or_default().to_uppercase();
         self.skip(1);
         Ok(match word.as_str() {
+            "EXPLAIN" if self.eat("ANALYZE") => match self.nested(Self::statement)? {
+                Statement::Query(query) => Statement::ExplainAnalyze(query),
+                _ => {
+                    return Err(headrace_plan::Error::unsupported(
+                        "EXPLAIN ANALYZE takes a query. Use EXPLAIN for a command.",
+                    ));
+                }
+            },
             "EXPLAIN" => {
-                self.refuse_any(&["ANALYZE"])?;
                 self.eat_any(&["EXTENDED", "FORMATTED", "LOGICAL", "COST", "CODEGEN"]);
                 Statement::Explain(Box::new(self.nested(Self::statement)?))
             }

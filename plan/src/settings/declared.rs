@@ -119,6 +119,8 @@ declare! {
     LOCAL_DIR: "spark.local.dir", Text, None;
     /// The number of partitions in a stage. By default, it follows the cores and the size of the input.
     PARTITIONS: "headrace.partitions", Count(100_000), None;
+    /// A task that is far slower than the others of its stage also starts on another executor.
+    SPECULATION: "spark.speculation", Flag, Some("true");
     /// The largest join side that is sent whole to every task; -1 sends none.
     BROADCAST_THRESHOLD: "spark.sql.autoBroadcastJoinThreshold", Size, Some("128m");
 }

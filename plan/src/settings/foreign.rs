@@ -50,7 +50,7 @@ pub(super) const INERT_PREFIXES: &[&str] = &[
     "spark.scheduler.",
     "spark.serializer",
     "spark.shuffle.",
-    "spark.speculation",
+    "spark.speculation.",
     "spark.sql.adaptive.",
     "spark.sql.broadcastTimeout",
     "spark.sql.catalogImplementation",

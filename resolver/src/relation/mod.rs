@@ -79,7 +79,7 @@ impl Resolver<'_> {
         let semantics = self.semantics.in_stage(label, dialect);
         let inside = Resolver { semantics: &semantics, ..*self };
         match inside.relation(body) {
-            Ok(node) => inside.exported(node),
+            Ok(node) => inside.exported(node).inspect(|_| self.mark_stage(label)),
             // The stages before this one are inside it, and only the innermost is at fault.
             Err(error) if self.shared.error_has_stage.replace(true) => Err(error),
             Err(error) => Err(error.at(label)),

@@ -46,7 +46,8 @@ impl Driver {
     pub async fn drive(self: Arc<Self>, record: Arc<JobRecord>, spec: JobSpec, owner: Option<Owner>) {
         info!(job = %record.id, name = ?spec.name, "A job began.");
         let (events, mut heard) = Events::channel();
-        let planners = self.planners.clone();
+        let (planners, counters) = (self.planners.clone(), self.cluster.counters.clone());
+        record.trace.hide(headrace_plan::secrets::Secrets::of(&spec));
         let job = planners.spawn(self.run(Arc::clone(&record), spec, events));
         let relay = async {
             while let Some(event) = heard.recv().await {
@@ -69,7 +70,9 @@ impl Driver {
         }
         // A panic fails only its own job.
         let outcome = job.await.unwrap_or_else(|panic| Err(Error::internal(panic)));
+        record.trace.seal();
         record.end(outcome.clone());
+        counters.count_job(record.status().state(), record.status().seconds);
         info!(job = %record.id, state = record.status().state(), "A job ended.");
         if let Some(owner) = owner {
             let _ = owner.send(Ok(Update::Ended(outcome))).await;
@@ -82,6 +85,7 @@ impl Driver {
             cluster: &self.cluster,
             events: &events,
             waits_for_executors: !spec.explain,
+            trace: &record.trace,
             record: &|stages| record.add_stages(stages),
         };
         Job { spec: &spec, engine: &self.engine, runner: &runner, events: &events, cancel: &record.cancel }.run().await

@@ -28,6 +28,7 @@ pub struct Registry {
 pub struct JobRecord {
     pub id: JobId,
     pub cancel: CancellationToken,
+    pub trace: Arc<crate::trace::JobTrace>,
     started: Instant,
     history: watch::Sender<History>,
 }
@@ -89,7 +90,13 @@ impl JobRecord {
             outcome: None,
         };
         let history = watch::Sender::new(History { status, events: Vec::new(), kept_bytes: 0 });
-        Self { id, cancel: CancellationToken::new(), started: Instant::now(), history }
+        Self {
+            trace: crate::trace::JobTrace::new(&id.0),
+            id,
+            cancel: CancellationToken::new(),
+            started: Instant::now(),
+            history,
+        }
     }
 
     pub fn history(&self) -> watch::Receiver<History> {
