@@ -14,13 +14,13 @@ pub(crate) const CATALOG: &str = "spark_catalog";
 const MAX_NAME_BYTES: usize = 200;
 
 /// In lower case, as Spark keeps them.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Name {
     pub database: String,
     pub table: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Database {
     pub name: String,
     /// Where its managed tables go.
@@ -28,7 +28,7 @@ pub(crate) struct Database {
     pub comment: Option<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub name: Name,
     /// Unused for a view.
@@ -37,6 +37,7 @@ pub(crate) struct Entry {
     pub external: bool,
     /// False for a folder that is taken as a table only because of where it is.
     pub declared: bool,
+    #[serde(with = "whole_definition")]
     pub definition: Definition,
 }
 
@@ -203,5 +204,21 @@ mod spark_json {
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Field>, D::Error> {
         spark_schema::parse(&Value::deserialize(deserializer)?.to_string()).map_err(de::Error::custom)
+    }
+}
+
+/// A definition together with what a warehouse's documents leave out.
+mod whole_definition {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Definition;
+
+    pub(super) fn serialize<S: Serializer>(definition: &Definition, serializer: S) -> Result<S::Ok, S::Error> {
+        (definition, definition.unlisted_partitions, definition.bucketed).serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Definition, D::Error> {
+        let (definition, unlisted_partitions, bucketed) = <(Definition, bool, bool)>::deserialize(deserializer)?;
+        Ok(Definition { unlisted_partitions, bucketed, ..definition })
     }
 }

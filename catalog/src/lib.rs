@@ -9,16 +9,20 @@
 //!
 //! Every writing command has the same course. It resolves its query and fits the columns to the
 //! target; it plans a write operator on top; only then does it touch the target, to stage files; and
-//! it ends in one commit, or in an abort if anything failed.
+//! it ends in one commit, or in an abort if anything failed. On a cluster it keeps a [`Journal`] on the
+//! way, from which another scheduler can finish it.
 
 mod commands;
 mod entry;
 mod feature_group;
+mod journal;
 mod metastore;
 mod registry;
 mod runner;
 mod session;
+mod steps;
 mod warehouse;
 
+pub use journal::{Intent, Journal, Pins};
 pub use runner::{Outcome, QueryRunner, WriteSummary};
 pub use session::{DEFAULT_DATABASE, SessionCatalog};

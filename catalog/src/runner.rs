@@ -11,6 +11,7 @@ use headrace_functions::types::to_arrow_schema;
 use headrace_plan::{Field, Result};
 use headrace_resolver::Context;
 use headrace_storage::write::WrittenFile;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[async_trait]
@@ -40,7 +41,7 @@ pub enum Outcome {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WriteSummary {
     pub target: String,
     pub rows: u64,

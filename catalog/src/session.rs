@@ -7,7 +7,6 @@ use async_trait::async_trait;
 use datafusion::physical_plan::ExecutionPlan;
 use headrace_delta::DeltaTable;
 use headrace_functions::Semantics;
-use headrace_metastore::Metastore;
 use headrace_plan::relation::{Options, Source, TableName};
 use headrace_plan::settings::{METASTORE_URIS, WAREHOUSE_DIR};
 use headrace_plan::{Command, Error, Expr, Field, Relation, Result};
@@ -20,10 +19,10 @@ use itertools::Itertools;
 
 use crate::commands::Run;
 use crate::entry::{CATALOG, Content, Database, Definition, Entry, Name, ViewText};
-use crate::metastore::HiveRegistry;
+use crate::journal::Journal;
 use crate::registry::Registry;
 use crate::runner::{Outcome, QueryRunner};
-use crate::warehouse::Warehouse;
+use crate::steps::RegistryAddress;
 
 pub const DEFAULT_DATABASE: &str = "default";
 const TIME_TRAVEL_OPTIONS: [&str; 2] = ["versionAsOf", "timestampAsOf"];
@@ -34,6 +33,7 @@ pub struct SessionCatalog {
     pub(crate) working_dir: PathBuf,
     pub(crate) stores: Arc<Stores>,
     pub(crate) current_database: String,
+    pub(crate) journal: Option<Arc<dyn Journal>>,
 }
 
 impl SessionCatalog {
@@ -44,7 +44,13 @@ impl SessionCatalog {
             working_dir: working_dir.to_owned(),
             stores,
             current_database: database.to_owned(),
+            journal: None,
         }
+    }
+
+    #[must_use]
+    pub fn with_journal(self, journal: Option<Arc<dyn Journal>>) -> Self {
+        Self { journal, ..self }
     }
 
     /// The stored name of a database, for `USE`.
@@ -79,12 +85,12 @@ impl SessionCatalog {
     }
 
     pub(crate) fn registry(&self) -> Result<Box<dyn Registry>> {
-        let (stores, settings) = (Arc::clone(&self.stores), Arc::clone(&self.semantics.settings));
-        let root = self.warehouse_root()?;
-        Ok(match settings.text(&METASTORE_URIS).filter(|uris| !uris.trim().is_empty()) {
-            Some(uris) => Box::new(HiveRegistry { metastore: Metastore::new(uris)?, stores, warehouse: root }),
-            None => Box::new(Warehouse { stores, settings, root }),
-        })
+        self.registry_address()?.open(&self.stores, &self.semantics.settings)
+    }
+
+    pub(crate) fn registry_address(&self) -> Result<RegistryAddress> {
+        let metastore = self.semantics.settings.text(&METASTORE_URIS).filter(|uris| !uris.trim().is_empty());
+        Ok(RegistryAddress { warehouse: self.warehouse_root()?, metastore: metastore.map(str::to_owned) })
     }
 
     pub(crate) fn qualify(&self, name: &TableName) -> Result<Name> {
@@ -176,8 +182,17 @@ impl SessionCatalog {
         Ok(entry)
     }
 
+    /// A statement that runs again sees the version that it saw the first time.
     pub(crate) async fn open_delta(&self, location: &Location, options: &Options) -> Result<DeltaTable> {
-        DeltaTable::open(&self.stores, location, options, &self.semantics).await
+        let travels = TIME_TRAVEL_OPTIONS.iter().any(|option| options.get(option).is_some());
+        let Some(journal) = self.journal.as_ref().filter(|journal| journal.is_durable() && !travels) else {
+            return DeltaTable::open(&self.stores, location, options, &self.semantics).await;
+        };
+        let pinned = journal.pinned(location).map(|version| version.to_string());
+        let options: Options =
+            options.iter().chain(pinned.as_deref().map(|version| ("versionAsOf", version))).collect();
+        let table = DeltaTable::open(&self.stores, location, &options, &self.semantics).await?;
+        journal.pin(location, table.version()).await.map(|()| table)
     }
 
     async fn open_entry(&self, entry: &Entry, options: &Options) -> Result<FileTable> {

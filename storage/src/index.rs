@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use headrace_plan::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::deletions::DeletionVector;
 use crate::format::FileFormat;
@@ -57,7 +58,7 @@ impl FileIndex for Vec<DataFile> {
 }
 
 /// A folder that a catalog names as a partition. A table without partition columns has one, with no values.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Partition {
     pub values: PartitionValues,
     pub location: Location,

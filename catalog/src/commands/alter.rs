@@ -13,6 +13,7 @@ use super::partitions::partitions_not_found;
 use crate::entry::{Entry, check_new_name};
 use crate::registry::discover_partitions;
 use crate::runner::Outcome;
+use crate::steps::Step;
 
 pub(super) fn unknown_property(name: &str) -> Error {
     Error::analysis(
@@ -61,7 +62,8 @@ impl Run<'_> {
                 )));
             }
         }
-        self.catalog.registry()?.alter_table(&entry).await
+        self.afterwards(Step::AlterTable(entry));
+        Ok(())
     }
 
     pub(super) fn check_added(&self, fields: &[Field], added: &[Field]) -> Result<()> {
@@ -88,7 +90,8 @@ impl Run<'_> {
         if registry.table(&name).await?.is_some() {
             return Err(name.already_exists());
         }
-        registry.rename_table(entry, &name, &database).await
+        self.afterwards(Step::RenameTable { entry: entry.clone(), to: name, database });
+        Ok(())
     }
 
     async fn add_partitions(
@@ -117,7 +120,8 @@ impl Run<'_> {
                 return Err(Error::analysis("PARTITIONS_ALREADY_EXIST", message));
             }
         }
-        self.catalog.registry()?.add_partitions(&entry, &added).await
+        self.afterwards(Step::AddPartitions(entry, added));
+        Ok(())
     }
 
     async fn drop_partitions(&self, entry: Entry, specs: &[PartitionSpec], if_exists: bool) -> Result<()> {
@@ -136,10 +140,8 @@ impl Run<'_> {
             }
         }
         let entry = self.declared(entry).await?;
-        if !entry.external {
-            self.clear(&entry, Some(&dropped)).await?;
-        }
-        self.catalog.registry()?.drop_partitions(&entry, &dropped).await
+        self.afterwards(Step::DropPartitions(entry.clone(), dropped.clone()));
+        if entry.external { Ok(()) } else { self.clear(&entry, Some(&dropped)).await }
     }
 
     pub(super) async fn repair(&self, name: &TableName) -> Result<Outcome> {
@@ -154,9 +156,7 @@ impl Run<'_> {
         let mut found = discover_partitions(&self.catalog.stores, &entry).await?;
         found
             .retain(|partition| known.insert(self.respell_all(&partition.values, entry.definition.partition_fields())));
-        if !found.is_empty() {
-            self.catalog.registry()?.add_partitions(&entry, &found).await?;
-        }
+        self.afterwards(Step::AddPartitions(entry, found));
         Ok(Outcome::Done)
     }
 

@@ -13,6 +13,7 @@ use super::columns::declared;
 use crate::entry::{Content, Definition, Entry, Name, ViewText, check_new_name};
 use crate::runner::Outcome;
 use crate::session::partitions_last;
+use crate::steps::Step;
 
 fn content_of(format: &TableFormat, options: Options) -> Result<Content> {
     let stored_as = match format {
@@ -48,7 +49,7 @@ impl Run<'_> {
         check_new_name(&name)?;
         if registry.database(&name).await?.is_none() {
             let location = location.map(|path| self.catalog.locate(&path)).transpose()?;
-            registry.create_database(&name, location, comment).await?;
+            self.afterwards(Step::CreateDatabase { name, location, comment });
         } else if !if_not_exists {
             return Err(Error::analysis("SCHEMA_ALREADY_EXISTS", format!("The database `{name}` already exists.")));
         }
@@ -147,7 +148,7 @@ impl Run<'_> {
         if !matches!(format, Format::HiveText | Format::Text) {
             Encoding::check_types(format, &entry.definition.fields)?;
         }
-        self.catalog.registry()?.create_table(&entry).await?;
+        self.afterwards(Step::CreateTable(entry));
         Ok(Outcome::Done)
     }
 
@@ -186,10 +187,10 @@ impl Run<'_> {
         entry.definition.fields = declared(&fields);
         entry.definition.fields.iter_mut().zip(columns).for_each(|(field, name)| field.name = name);
         self.check_distinct(&entry.definition.fields)?;
-        match old {
-            Some(old) => registry.alter_table(&Entry { location: old.location, ..entry }).await?,
-            None => registry.create_table(&entry).await?,
-        }
+        self.afterwards(match old {
+            Some(old) => Step::AlterTable(Entry { location: old.location, ..entry }),
+            None => Step::CreateTable(entry),
+        });
         Ok(Outcome::Done)
     }
 

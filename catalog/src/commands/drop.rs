@@ -1,16 +1,18 @@
 //! `DROP` and `TRUNCATE`.
 
+use std::sync::atomic::Ordering;
+
 use headrace_plan::command::PartitionSpec;
 use headrace_plan::relation::TableName;
 use headrace_plan::{Error, Result};
 use headrace_storage::Partition;
-use headrace_storage::write::drop_folder;
 
 use super::Run;
 use super::partitions::partitions_not_found;
 use crate::entry::{Entry, Name};
 use crate::runner::Outcome;
 use crate::session::DEFAULT_DATABASE;
+use crate::steps::Step;
 
 impl Run<'_> {
     pub(super) async fn drop(&self, name: &TableName, if_exists: bool, as_view: bool) -> Result<Outcome> {
@@ -25,16 +27,15 @@ impl Run<'_> {
             let message = format!("{} is a table. Use DROP TABLE.", entry.name);
             return Err(Error::analysis("WRONG_COMMAND_FOR_OBJECT_TYPE", message));
         }
-        self.drop_entry(&entry).await.map(|()| Outcome::Done)
+        self.drop_entry(entry);
+        Ok(Outcome::Done)
     }
 
-    async fn drop_entry(&self, entry: &Entry) -> Result<()> {
-        self.catalog.registry()?.drop_table(entry).await?;
-        if entry.external || entry.is_view() {
-            return Ok(());
+    fn drop_entry(&self, entry: Entry) {
+        self.afterwards(Step::DropTable(entry.clone()));
+        if !entry.external && !entry.is_view() {
+            self.afterwards(Step::DeleteFolder(entry));
         }
-        let unproven = entry.ownership().filter(|_| !entry.declared);
-        drop_folder(&self.catalog.stores, &entry.location, unproven, self.settings()).await
     }
 
     pub(super) async fn drop_database(&self, name: &str, if_exists: bool, cascade: bool) -> Result<Outcome> {
@@ -57,15 +58,17 @@ impl Run<'_> {
         }
         for table in tables {
             if let Some(entry) = registry.table(&Name { database: database.name.clone(), table }).await? {
-                self.drop_entry(&entry).await?;
+                self.drop_entry(entry);
             }
         }
-        registry.drop_database(&database).await.map(|()| Outcome::Done)
+        self.afterwards(Step::DropDatabase(database));
+        Ok(Outcome::Done)
     }
 
     pub(super) async fn truncate(&self, name: &TableName, spec: &PartitionSpec) -> Result<Outcome> {
         let entry = self.catalog.entry(name).await?;
         if entry.is_delta() && spec.is_empty() {
+            self.is_silent.store(true, Ordering::Relaxed);
             return self.delete(name, None, None).await.map(|_| Outcome::Done);
         }
         entry.file_format("TRUNCATE TABLE")?;
@@ -75,8 +78,8 @@ impl Run<'_> {
         let (registry, entry) = (self.catalog.registry()?, self.declared(entry).await?);
         let selection = self.select(spec, entry.definition.partition_fields())?;
         if entry.definition.partition_columns.is_empty() {
-            self.clear(&entry, None).await?;
-            return registry.forget_statistics(&entry, &[]).await.map(|()| Outcome::Done);
+            self.afterwards(Step::ForgetStatistics(entry.clone(), Vec::new()));
+            return self.clear(&entry, None).await.map(|()| Outcome::Done);
         }
         let known = self.known_partitions(&entry).await?.into_iter();
         let partitions: Vec<Partition> =
@@ -88,8 +91,8 @@ impl Run<'_> {
             // They outlive their files.
             registry.add_partitions(&entry, &partitions).await?;
         }
-        self.clear(&entry, Some(&partitions)).await?;
-        registry.forget_statistics(&entry, &partitions).await.map(|()| Outcome::Done)
+        self.afterwards(Step::ForgetStatistics(entry.clone(), partitions.clone()));
+        self.clear(&entry, Some(&partitions)).await.map(|()| Outcome::Done)
     }
 
     /// Records the columns of a table that only its files describe, before they are changed or deleted.

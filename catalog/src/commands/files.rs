@@ -17,7 +17,9 @@ use super::columns::{project, values};
 use super::partitions::{Replaces, Selection};
 use super::planned::{Planned, Storage};
 use crate::entry::Entry;
+use crate::journal::Write;
 use crate::runner::Outcome;
+use crate::steps::Step;
 
 /// A write to a table of files. `rows` has the table's columns.
 pub(super) struct TableWrite<'a> {
@@ -37,7 +39,15 @@ impl Run<'_> {
             .local_path()
             .and_then(|path| real(&path))
             .is_some_and(|path| Some(path) == real(&self.catalog.working_dir));
-        FolderWrite::begin(&self.catalog.stores, folder, existing, !is_working_dir, self.settings()).await
+        let write =
+            FolderWrite::begin(&self.catalog.stores, folder, existing, !is_working_dir, self.settings()).await?;
+        match self.note(Some(Write::Folder(write.mark())), None).await {
+            Ok(()) => Ok(write),
+            Err(error) => {
+                write.abort().await;
+                Err(error)
+            }
+        }
     }
 
     /// Runs the tasks. With `keeps_schema`, an empty result gives one file.
@@ -67,7 +77,7 @@ impl Run<'_> {
         match prepared {
             Ok(commit) => {
                 let outcome = Outcome::written(target, &commit.files);
-                write.commit(commit).await.map(|()| outcome)
+                self.commit_folder(write, commit, Some(&outcome)).await.map(|()| outcome)
             }
             Err(error) => {
                 write.abort().await;
@@ -178,11 +188,9 @@ impl Run<'_> {
             Ok(Commit::new(files, existing))
         };
         let prepared = prepared.await;
-        let outcome = self.conclude(staging, prepared, &entry.name).await?;
-        if !emptied.is_empty() {
-            registry.drop_partitions(entry, &emptied).await?;
-        }
-        registry.forget_statistics(entry, &changed).await.map(|()| outcome)
+        self.afterwards(Step::DropPartitions(entry.clone(), emptied));
+        self.afterwards(Step::ForgetStatistics(entry.clone(), changed));
+        self.conclude(staging, prepared, &entry.name).await
     }
 
     /// Writes one partition that has a place or a format of its own.
@@ -207,11 +215,12 @@ impl Run<'_> {
         }
         let write = self.begin(&partition.location, &existing).await?;
         let prepared = self.stage(&write, &planned, false).await.map(|files| Commit::new(files, existing));
-        let outcome = self.conclude(write, prepared, &entry.name).await?;
-        self.catalog.registry()?.forget_statistics(entry, std::slice::from_ref(partition)).await.map(|()| outcome)
+        self.afterwards(Step::ForgetStatistics(entry.clone(), vec![partition.clone()]));
+        self.conclude(write, prepared, &entry.name).await
     }
 
     /// Deletes the files of some partitions, or of the whole table: in one commit, but for those kept elsewhere.
+    /// It ends the command.
     pub(super) async fn clear(&self, entry: &Entry, partitions: Option<&[Partition]>) -> Result<()> {
         let ownership = Ownership { format: entry.file_format("Deleting files")?.kind, declared: entry.declared };
         let mut targets = Vec::new();
@@ -228,8 +237,11 @@ impl Run<'_> {
         let existing =
             if partitions.is_some() { Existing::ReplaceIn(ownership, folders) } else { Existing::Replace(ownership) };
         targets.push((&entry.location, existing));
-        for (folder, existing) in targets {
-            self.begin(folder, &existing).await?.commit(Commit::new(Vec::new(), existing)).await?;
+        let last = targets.len();
+        for (number, (folder, existing)) in (1..).zip(targets) {
+            let write = self.begin(folder, &existing).await?;
+            let outcome = (number == last).then_some(Outcome::Done);
+            self.commit_folder(write, Commit::new(Vec::new(), existing), outcome.as_ref()).await?;
         }
         Ok(())
     }

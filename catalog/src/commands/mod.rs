@@ -5,6 +5,7 @@ mod columns;
 mod create;
 mod delta;
 mod drop;
+mod ending;
 mod features;
 mod files;
 mod insert;
@@ -15,6 +16,7 @@ mod show;
 mod whole;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
@@ -28,6 +30,7 @@ use parking_lot::Mutex;
 
 use crate::runner::{Outcome, QueryRunner};
 use crate::session::{SessionCatalog, data};
+use crate::steps::Step;
 
 /// One run of a command.
 pub(crate) struct Run<'a> {
@@ -40,15 +43,33 @@ pub(crate) struct Run<'a> {
     /// The command is only to be explained, and ends before its first change.
     is_dry: bool,
     explained: Mutex<Option<Arc<dyn ExecutionPlan>>>,
+    /// The changes to the registry that end the command.
+    steps: Mutex<Vec<Step>>,
+    /// The command shows none of the rows of the one that does its work.
+    is_silent: AtomicBool,
 }
 
 impl<'a> Run<'a> {
     pub fn new(catalog: &'a SessionCatalog, runner: &'a dyn QueryRunner, is_dry: bool) -> Self {
         let spark = catalog.semantics.spark(catalog.semantics.ansi);
-        Self { catalog, runner, spark, opened: Mutex::default(), is_dry, explained: Mutex::default() }
+        Self {
+            catalog,
+            runner,
+            spark,
+            opened: Mutex::default(),
+            is_dry,
+            explained: Mutex::default(),
+            steps: Mutex::default(),
+            is_silent: AtomicBool::default(),
+        }
     }
 
     pub async fn command(&self, command: Command) -> Result<Outcome> {
+        let outcome = self.dispatch(command).await?;
+        self.take_steps(&outcome).await.map(|()| outcome)
+    }
+
+    async fn dispatch(&self, command: Command) -> Result<Outcome> {
         match command {
             Command::Write(write) => self.save(write).await,
             Command::WriteFeatureGroup(write) => self.write_feature_group(write).await,

@@ -237,8 +237,8 @@ impl Run<'_> {
             if exists && let Some(outcome) = save.declined(&entry.location, path_exists(&entry.location)) {
                 return outcome;
             }
-            let outcome = self.save_delta(&entry, exists, save, entry.name.to_string()).await?;
-            return self.register_delta(&entry).await.map(|()| outcome);
+            self.register_delta(&entry);
+            return self.save_delta(&entry, exists, save, entry.name.to_string()).await;
         }
         refuse_delta_options(&save.options)?;
         entry.definition.fields = partitions_last(declared(&save.rows.fields), &save.partition_by);

@@ -4,8 +4,7 @@ use headrace_plan::relation::Options;
 use headrace_plan::settings::WRITE_LEASE_SECONDS;
 use headrace_plan::{Error, Result};
 use headrace_resolver::Resolved;
-use headrace_storage::PartitionValues;
-use headrace_storage::write::{Commit, Existing, drop_folder, files, first_file};
+use headrace_storage::write::{Commit, Existing, files, first_file};
 use uuid::Uuid;
 
 use super::Run;
@@ -14,6 +13,7 @@ use super::partitions::{Replaces, Selection};
 use super::planned::Storage;
 use crate::entry::Entry;
 use crate::runner::Outcome;
+use crate::steps::Step;
 
 impl Run<'_> {
     /// Makes `rows` all of a table, and `entry` its definition. `old` is the table that it replaces.
@@ -36,19 +36,16 @@ impl Run<'_> {
             if before.content == after.content && before.partition_fields() == after.partition_fields() {
                 let write =
                     TableWrite { entry, rows, options, replaces: Replaces::EVERYTHING, fixed: Selection::default() };
-                let outcome = self.write_table(write).await?;
-                return registry.alter_table(entry).await.map(|()| outcome);
+                // `write_table` may move the table, and a later step then names the new place.
+                self.afterwards(Step::AlterTable(entry.clone()));
+                return self.write_table(write).await;
             }
         }
-        let (outcome, partitions) = self.write_folder(entry, old, rows, options, document).await?;
-        if !is_one_commit && !self.is_dry {
-            if let Some(old) = old {
-                registry.drop_table(old).await?;
-            }
-            registry.create_table(entry).await?;
-            self.register(entry, partitions).await?;
+        if !is_one_commit {
+            old.into_iter().for_each(|old| self.afterwards(Step::DropTable(old.clone())));
+            self.afterwards(Step::CreateTable(entry.clone()));
         }
-        Ok(outcome)
+        self.write_folder(entry, old, rows, options, document).await
     }
 
     /// Replaces a managed table without partitions by writing a new folder, and then pointing the
@@ -67,12 +64,12 @@ impl Run<'_> {
             }
         }
         let moved = Entry { location: parent.join(&format!("{stem}{}", Uuid::new_v4().simple()))?, ..entry.clone() };
-        let (outcome, _) = self.write_folder(&moved, None, rows, options, None).await?;
-        self.catalog.registry()?.alter_table(&moved).await?;
-        drop_folder(stores, &entry.location, None, self.settings()).await.map(|()| outcome)
+        self.afterwards(Step::AlterTable(moved.clone()));
+        self.afterwards(Step::DeleteFolder(entry.clone()));
+        self.write_folder(&moved, None, rows, options, None).await
     }
 
-    /// Returns the partitions that were written, too.
+    /// Without a `document`, the partitions that were written are registered afterwards.
     async fn write_folder(
         &self,
         entry: &Entry,
@@ -80,12 +77,12 @@ impl Run<'_> {
         rows: &Resolved,
         options: &Options,
         document: Option<(String, Vec<u8>)>,
-    ) -> Result<(Outcome, Vec<PartitionValues>)> {
+    ) -> Result<Outcome> {
         let partition_columns = &entry.definition.partition_columns;
         let planned =
             self.plan_write(rows, Storage::plain(Self::table_format(entry, options)?, partition_columns)).await?;
         if self.is_dry {
-            return Ok((self.explain_write(&planned, &entry.location), Vec::new()));
+            return Ok(self.explain_write(&planned, &entry.location));
         }
         let existing = match old.and_then(Entry::ownership) {
             Some(ownership) => Existing::Replace(ownership),
@@ -96,10 +93,14 @@ impl Run<'_> {
         };
         let write = self.begin(&entry.location, &existing).await?;
         let files = self.stage(&write, &planned, partition_columns.is_empty()).await;
-        let partitions = files.as_deref().map(written_partitions).unwrap_or_default();
-        let prepared =
-            files.map(|files| Commit { documents: document.into_iter().collect(), ..Commit::new(files, existing) });
-        Ok((self.conclude(write, prepared, &entry.name).await?, partitions))
+        let prepared = files.and_then(|files| {
+            if document.is_none() {
+                let partitions = written_partitions(&files).into_iter().map(|values| entry.partition(values));
+                self.afterwards(Step::AddPartitions(entry.clone(), partitions.collect::<Result<_>>()?));
+            }
+            Ok(Commit { documents: document.into_iter().collect(), ..Commit::new(files, existing) })
+        });
+        self.conclude(write, prepared, &entry.name).await
     }
 
     /// Refuses to make a table in a folder that has files.

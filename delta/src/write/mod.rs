@@ -10,11 +10,13 @@ mod definition;
 mod history;
 mod protocol;
 mod schema;
+mod takeover;
 mod transaction;
 mod vacuum;
 
 pub use definition::{Definition, Rule};
 pub use history::{has_log, history};
+pub use takeover::{Witness, settle};
 pub use transaction::{Change, Reads, Transaction};
 pub use vacuum::vacuum;
 

@@ -11,12 +11,13 @@ use deltalake_core::table::config::TablePropertiesExt;
 use deltalake_core::table::state::DeltaTableState;
 use headrace_functions::errors::OrError;
 use headrace_plan::{Error, Result, Settings};
-use headrace_storage::write::{DirectWrite, WrittenFile, files};
+use headrace_storage::write::{DirectWrite, WriteMark, WrittenFile, files};
 use headrace_storage::{Location, Stores};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::definition::{Definition, Metadata};
+use super::takeover::{Witness, app_id, draft, is_by, is_undecided};
 use super::{has_log, log_entry, parse_entry, unreadable_log};
 use crate::{DeltaTable, log_store};
 
@@ -99,7 +100,13 @@ impl<'a> Transaction<'a> {
     }
 
     async fn clear_dead_writes(&self) -> Result<()> {
-        let dead = self.write.dead_writes().await?;
+        let mut dead = Vec::new();
+        for id in self.write.dead_writes().await? {
+            let write = WriteMark { table: self.location.clone(), id };
+            if !is_undecided(&self.stores, &write).await? {
+                dead.push(write.id);
+            }
+        }
         if dead.is_empty() {
             return Ok(());
         }
@@ -132,8 +139,8 @@ impl<'a> Transaction<'a> {
     }
 
     /// `definition` is the table's after the change.
-    pub async fn commit(self, definition: &Definition, change: Change) -> Result<()> {
-        match self.append_entry(definition, &change).await {
+    pub async fn commit(self, definition: &Definition, change: Change, witness: Option<&dyn Witness>) -> Result<()> {
+        match self.append_entry(definition, &change, witness).await {
             Ok(version) => {
                 self.write.finish().await;
                 if let Err(error) = checkpoint(&self.stores, &self.location, definition, version).await {
@@ -152,7 +159,12 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    async fn append_entry(&self, definition: &Definition, change: &Change) -> Result<u64, Failure> {
+    async fn append_entry(
+        &self,
+        definition: &Definition,
+        change: &Change,
+        witness: Option<&dyn Witness>,
+    ) -> Result<u64, Failure> {
         self.write.verify(&change.added).await.map_err(Failure::Refused)?;
         let mut known = self.base.map(Definition::of).transpose().map_err(Failure::Refused)?;
         let file_actions = self.file_actions(definition, change).map_err(Failure::Refused)?;
@@ -170,6 +182,12 @@ impl<'a> Transaction<'a> {
             let content: String = actions.iter().chain(&file_actions).map(|action| format!("{action}\n")).collect();
 
             let entry = log_entry(&self.location, version).map_err(Failure::Refused)?;
+            if let Some(witness) = witness {
+                let draft = draft(&self.write.mark(), version).map_err(Failure::Refused)?;
+                files::put(&self.stores, &draft, content.clone().into_bytes()).await.map_err(Failure::Unknown)?;
+                // A successor may have the draft's version even if this fails.
+                witness.permit(version).await.map_err(Failure::Unknown)?;
+            }
             if files::put_new(&self.stores, &entry, content.into_bytes()).await.map_err(Failure::Unknown)? {
                 return Ok(version);
             }
@@ -177,7 +195,7 @@ impl<'a> Transaction<'a> {
             let Some(winner) = files::get(&self.stores, &entry).await.map_err(Failure::Unknown)? else { continue };
             let winner = parse_entry(&winner).map_err(Failure::Unknown)?;
             // A request that was retried can lose to itself.
-            if winner.iter().any(|action| action["txn"]["appId"] == app_id(self.write.id())) {
+            if is_by(self.write.id(), &winner) {
                 return Ok(version);
             }
             if let Some(class) = conflict(definition, change.reads, &file_actions, &winner) {
@@ -245,10 +263,6 @@ impl<'a> Transaction<'a> {
         }
         Ok(actions)
     }
-}
-
-fn app_id(write_id: &str) -> String {
-    format!("headrace-{write_id}")
 }
 
 /// Each file's path with its spelling in the log. Readers match a `remove` to its `add` by that

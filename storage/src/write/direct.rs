@@ -9,6 +9,7 @@ use headrace_plan::{Error, Result, Settings};
 use super::exec::{Destination, WrittenFile};
 use super::files::{self, CONCURRENT_REQUESTS, on_disk, sync_folder};
 use super::lease::{self, DIRECT, Lease, WORK_FOLDER};
+use super::takeover::WriteMark;
 use crate::location::Location;
 use crate::stores::Stores;
 
@@ -27,6 +28,10 @@ impl DirectWrite {
 
     pub fn id(&self) -> &str {
         &self.lease.id
+    }
+
+    pub fn mark(&self) -> WriteMark {
+        WriteMark { table: self.table.clone(), id: self.lease.id.clone() }
     }
 
     pub fn destination(&self) -> Destination {

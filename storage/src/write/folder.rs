@@ -1,10 +1,11 @@
 //! A write to a folder of plain files, from staging to commit.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use headrace_plan::{Error, Result, Settings};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -13,8 +14,9 @@ use super::contents::{Ownership, check_plain, first_file};
 use super::direct::{delete_files_of, keep_exactly, sync_folders};
 use super::exec::{Destination, WrittenFile};
 use super::files::{self, on_disk, sync_folder, unless_absent, write_error};
-use super::lease::{self, DIRECT, Lease, SEALED, WORK_FOLDER};
+use super::lease::{self, DIRECT, LONGEST_TURN, Lease, SEALED, WORK_FOLDER};
 use super::manifest::{Manifest, SUCCESS, finish_all};
+use super::takeover::WriteMark;
 use super::task::is_placeholder;
 use crate::location::Location;
 use crate::stores::Stores;
@@ -137,8 +139,13 @@ impl FolderWrite {
         self.lease.release().await;
     }
 
-    pub async fn commit(mut self, commit: Commit) -> Result<()> {
-        let (_lock, manifest) = match self.decide(commit).await {
+    pub fn mark(&self) -> WriteMark {
+        WriteMark { table: self.table.clone(), id: self.lease.id.clone() }
+    }
+
+    /// `gate` runs once all files are staged, and before any shows. If it fails, the write is aborted.
+    pub async fn commit_after(mut self, commit: Commit, gate: impl Future<Output = Result<()>>) -> Result<()> {
+        let (_lock, manifest) = match self.decide(commit, gate).await {
             Ok((lock, Some(manifest))) => (lock, manifest),
             outcome => {
                 self.lease.release().await;
@@ -147,17 +154,26 @@ impl FolderWrite {
         };
         // From here on a failure leaves the staged files, for whoever finds the manifest.
         manifest.create(&self.lease.stores, &self.table, &self.lease.id).await?;
-        Manifest::finish(&self.lease.stores, &self.table, &self.lease.id).await?;
+        let (stores, mark) = (Arc::clone(&self.lease.stores), self.mark());
+        let has_committed = Manifest::finish(&stores, &mark.table, &mark.id).await? || mark.shows(&stores).await?;
         self.lease.release().await;
-        Ok(())
+        if has_committed {
+            return Ok(());
+        }
+        Err(Error::failed(format!("Another job took this write to `{}` for dead, and cleared it.", mark.table)))
     }
 
     /// Swaps the staged folder in, or else returns the steps that are needed, with the table locked.
-    async fn decide(&mut self, commit: Commit) -> Result<(Option<File>, Option<Manifest>)> {
+    async fn decide(
+        &mut self,
+        commit: Commit,
+        gate: impl Future<Output = Result<()>>,
+    ) -> Result<(Option<File>, Option<Manifest>)> {
         let Commit { files: written, existing, mut documents, unchanged } = commit;
         let stores = Arc::clone(&self.lease.stores);
         documents.push((SUCCESS.to_owned(), self.lease.id.clone().into_bytes()));
         let staged = self.seal(&written, &documents).await?;
+        gate.await?;
         let lock = match self.table.local_path() {
             Some(_) => on_disk(&self.table, lock_folder).await?,
             None => self.lease.take_turn().await.map(|()| None)?,
@@ -283,19 +299,27 @@ pub async fn drop_folder(
 }
 
 /// The hidden sibling from which a local table can be renamed into place.
-fn work_folder_beside(table: &Location) -> Option<Location> {
+pub(super) fn work_folder_beside(table: &Location) -> Option<Location> {
     let (path, parent) = (table.local_path()?, table.parent()?);
     let device = |path: &Path| fs::metadata(path).ok().map(|found| found.dev());
     let is_mount_point = device(&path).is_some_and(|own| Some(own) != device(&path.join("..")).or(Some(own)));
     parent.join(&format!(".{}.headrace", table.name())).ok().filter(|_| !is_mount_point)
 }
 
-/// Waits for other local commits to the folder, where its file system has locks.
+/// Waits for other local commits to the folder, where its file system has locks. The holder may be frozen,
+/// so the wait ends as that for a turn in a store does.
 fn lock_folder(table: &Path) -> io::Result<Option<File>> {
+    let deadline = Instant::now() + LONGEST_TURN;
     loop {
-        let Some(folder) = unless_absent(File::open(table))?.filter(|folder| folder.lock().is_ok()) else {
-            return Ok(None);
-        };
+        let Some(folder) = unless_absent(File::open(table))? else { return Ok(None) };
+        match folder.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(5));
+                continue;
+            }
+            Err(_) => return Ok(None),
+        }
         // The commit that held the lock may have swapped the folder.
         if unless_absent(fs::metadata(table))?
             .is_some_and(|now| folder.metadata().is_ok_and(|held| held.ino() == now.ino()))

@@ -27,7 +27,7 @@ const LEASE: &str = ".lease";
 const TURN: &str = ".turn";
 /// How long others wait for a writer that may have died in its turn. By then a live one has made its
 /// manifest, which they help to finish.
-const LONGEST_TURN: Duration = Duration::from_secs(30);
+pub(super) const LONGEST_TURN: Duration = Duration::from_secs(30);
 /// Ends the name that a local staging folder takes once tasks may no longer write to it.
 pub(super) const SEALED: &str = ".sealed";
 

@@ -1,5 +1,8 @@
 //! Commits that take several steps. Creating the manifest decides the commit; the steps that it
 //! lists can then be repeated by anybody, in any number of processes at once.
+//!
+//! A write's staged `_SUCCESS` moves last. A manifest that finds it gone is finished already or was revoked,
+//! and changes nothing.
 
 use headrace_plan::{Error, Result};
 use object_store::ObjectStoreExt;
@@ -41,19 +44,28 @@ impl Manifest {
         files::put_new(stores, &location(table, id)?, content).await.map(drop)
     }
 
-    /// Takes the steps of the write `id` that are still to be taken.
-    pub(super) async fn finish(stores: &Stores, table: &Location, id: &str) -> Result<()> {
-        let file = location(table, id)?;
-        let Some(content) = files::get(stores, &file).await? else { return Ok(()) };
-        let steps = async { Self::parse(&content)?.apply(stores, table, id).await };
-        if let Err(error) = steps.await {
-            // Somebody else may have finished it, and a later write removed its files.
-            return match stores.file(&file).await? {
-                Some(_) => Err(error.at(format!("the unfinished commit `{file}`"))),
-                None => Ok(()),
-            };
+    /// Finishes the write `id` if it has a manifest, and otherwise makes void any that it creates later.
+    pub(super) async fn revoke(stores: &Stores, table: &Location, id: &str) -> Result<()> {
+        let marker = staged_marker(id);
+        if stores.file(&table.join(&marker)?).await?.is_some() {
+            Self { removed: vec![marker], ..Self::default() }.create(stores, table, id).await?;
         }
-        files::delete(stores, table, vec![file]).await
+        Self::finish(stores, table, id).await.map(drop)
+    }
+
+    /// Takes the steps of the write `id` that are still to be taken, and says whether there were any.
+    pub(super) async fn finish(stores: &Stores, table: &Location, id: &str) -> Result<bool> {
+        let file = location(table, id)?;
+        let Some(content) = files::get(stores, &file).await? else { return Ok(false) };
+        let steps = async { Self::parse(&content)?.apply(stores, table, id).await };
+        match steps.await {
+            Ok(had_steps) => files::delete(stores, table, vec![file]).await.map(|()| had_steps),
+            // Somebody else may have finished it, and a later write removed its files.
+            Err(error) => match stores.file(&file).await? {
+                Some(_) => Err(error.at(format!("the unfinished commit `{file}`"))),
+                None => Ok(false),
+            },
+        }
     }
 
     fn parse(content: &[u8]) -> Result<Self> {
@@ -66,7 +78,11 @@ impl Manifest {
         serde_json::from_value(stored.steps).map_err(unreadable)
     }
 
-    async fn apply(&self, stores: &Stores, table: &Location, id: &str) -> Result<()> {
+    async fn apply(&self, stores: &Stores, table: &Location, id: &str) -> Result<bool> {
+        let is_marked = self.documents.iter().any(|name| name == SUCCESS);
+        if is_marked && stores.file(&table.join(&staged_marker(id))?).await?.is_none() {
+            return Ok(false);
+        }
         let inside = |path: &String| {
             let location = table.join(path)?;
             match location.relative_to(table) {
@@ -85,8 +101,12 @@ impl Manifest {
         for document in self.documents.chunks(1) {
             files::move_all(stores, table, staged(document)?).await?;
         }
-        Ok(())
+        Ok(true)
     }
+}
+
+fn staged_marker(id: &str) -> String {
+    format!("{WORK_FOLDER}/{id}/{SUCCESS}")
 }
 
 fn location(table: &Location, id: &str) -> Result<Location> {

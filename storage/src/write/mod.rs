@@ -21,6 +21,7 @@ mod format;
 mod lease;
 mod manifest;
 mod sink;
+mod takeover;
 mod task;
 
 pub use contents::{Ownership, first_file};
@@ -30,4 +31,5 @@ pub use folder::{Commit, Existing, FolderWrite, drop_folder};
 pub use format::Encoding;
 pub(crate) use lease::WORK_FOLDER;
 pub use manifest::settled;
+pub use takeover::WriteMark;
 pub use task::{is_placeholder, partition_text, write_placeholder};

@@ -12,6 +12,7 @@ use crate::commands::alter::unknown_property;
 use crate::commands::partitions::Replaces;
 use crate::entry::{self, Entry};
 use crate::runner::Outcome;
+use crate::steps::Step;
 
 impl Run<'_> {
     /// `entry` has the statement's columns and properties, which go into the log.
@@ -30,7 +31,8 @@ impl Run<'_> {
         let mut definition = match &base {
             Some(base) if !may_replace => {
                 self.check_adoption(entry, &Definition::of(base)?, rows.is_some())?;
-                return self.register_delta(entry).await.map(|()| Outcome::Done);
+                self.register_delta(entry);
+                return Ok(Outcome::Done);
             }
             _ if fields.is_empty() => {
                 let message =
@@ -57,11 +59,10 @@ impl Run<'_> {
         let mut write =
             DeltaWrite::new(&entry.location, base.as_ref(), definition, rows, removal, entry.name.to_string());
         (write.operation, write.is_exclusive) = (operation, base.is_none());
-        let outcome = self.write_delta(write).await?;
         if is_new_name {
-            self.register_delta(entry).await?;
+            self.register_delta(entry);
         }
-        Ok(outcome)
+        self.write_delta(write).await
     }
 
     /// A statement may give a name to a table that exists, if it says nothing else of it.
@@ -85,12 +86,11 @@ impl Run<'_> {
     }
 
     /// Gives a Delta table its name, unless it goes by its path. Its log holds the rest.
-    pub(in crate::commands) async fn register_delta(&self, entry: &Entry) -> Result<()> {
-        if self.is_dry || !entry.declared {
-            return Ok(());
+    pub(in crate::commands) fn register_delta(&self, entry: &Entry) {
+        if entry.declared {
+            let definition = entry::Definition::of(entry::Content::Delta);
+            self.afterwards(Step::CreateTable(Entry { definition, ..entry.clone() }));
         }
-        let definition = entry::Definition::of(entry::Content::Delta);
-        self.catalog.registry()?.create_table(&Entry { definition, ..entry.clone() }).await
     }
 
     pub(in crate::commands) async fn alter_delta(&self, entry: &Entry, change: TableChange) -> Result<()> {
@@ -138,6 +138,7 @@ impl Run<'_> {
             }
         };
         let transaction = self.transaction(&entry.location, Some(&table)).await?;
-        transaction.commit(&definition, Change::new(operation, Reads::Version)).await
+        let change = Change::new(operation, Reads::Version);
+        self.commit_delta(transaction, &definition, Ok(Some(change)), Outcome::Done).await.map(drop)
     }
 }

@@ -12,15 +12,16 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use headrace_delta::DeltaTable;
 use headrace_delta::write::{Change, Reads, history, vacuum};
 use headrace_functions::errors::OrError;
-use headrace_plan::relation::{Select, TableName};
+use headrace_plan::relation::{Options, Select, TableName};
 use headrace_plan::{Error, Expr, Relation, Result};
 use headrace_storage::FILE_ID_COLUMN;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Run, Target, conclude, if_any};
+use super::{Run, Target, if_any};
 use crate::commands::planned::Planned;
 use crate::runner::Outcome;
 
@@ -52,9 +53,9 @@ impl Run<'_> {
             Ok(if_any(change))
         };
         let prepared = prepared.await;
-        conclude(transaction, &target.definition, prepared).await?;
         let columns = "path STRING, metrics STRUCT<numFilesAdded: BIGINT, numFilesRemoved: BIGINT>";
-        Outcome::rows(columns, [json!([target.table.location.qualified(), counts])])
+        let outcome = Outcome::rows(columns, [json!([target.table.location.qualified(), counts])])?;
+        self.commit_delta(transaction, &target.definition, prepared, outcome).await
     }
 
     /// The small files of each partition that has several, and the files with deletion vectors.
@@ -122,7 +123,11 @@ impl Run<'_> {
         retain_hours: Option<f64>,
         dry_run: bool,
     ) -> Result<Outcome> {
-        let Target { table, .. } = self.delta_target(name, None, "VACUUM").await?;
+        let Target { mut table, .. } = self.delta_target(name, None, "VACUUM").await?;
+        if self.catalog.journal.as_ref().is_some_and(|journal| journal.pinned(&table.location).is_some()) {
+            // To an earlier version, the files of later ones look unused.
+            table = DeltaTable::open(&self.catalog.stores, &table.location, &Options::default(), &self.spark).await?;
+        }
         let retain = retain_hours.map(|hours| Duration::try_from_secs_f64(hours * 3600.0)).transpose();
         let retain = retain.map_err(|_| Error::invalid("VACUUM needs a number of hours that is zero or more."))?;
         let deleted = vacuum(&self.catalog.stores, &table, retain, dry_run, self.settings()).await?;

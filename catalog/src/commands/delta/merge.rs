@@ -16,7 +16,7 @@ use headrace_storage::write::DirectWrite;
 use serde_json::json;
 
 use super::rewrite::{Clause, Counts, IN_SOURCE, Rewrite, Source, TRUE, join};
-use super::{Run, Target, conclude, if_any};
+use super::{Run, Target, if_any};
 use crate::commands::columns::declared;
 use crate::commands::planned::Storage;
 use crate::runner::Outcome;
@@ -83,11 +83,11 @@ impl Run<'_> {
             ("numTargetRowsDeleted", deleted),
             ("numTargetRowsInserted", inserted),
         ]);
-        conclude(transaction, &target.definition, counts.map(|_| if_any(change))).await?;
-        Outcome::rows(
+        let outcome = Outcome::rows(
             "num_affected_rows BIGINT, num_updated_rows BIGINT, num_deleted_rows BIGINT, num_inserted_rows BIGINT",
             [json!([updated + deleted + inserted, updated, deleted, inserted])],
-        )
+        )?;
+        self.commit_delta(transaction, &target.definition, counts.map(|_| if_any(change)), outcome).await
     }
 
     /// Returns the rows changed, and the number inserted.

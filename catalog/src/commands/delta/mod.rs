@@ -17,6 +17,7 @@ use headrace_storage::{FileFormat, Format, Location};
 pub(super) use self::write::{DeltaWrite, Removal};
 use super::Run;
 use super::planned::{Planned, Storage};
+use crate::journal::Write;
 
 /// A Delta table that a statement names, in its latest version.
 struct Target {
@@ -69,21 +70,13 @@ impl Run<'_> {
     }
 
     async fn transaction<'t>(&self, location: &Location, base: Option<&'t DeltaTable>) -> Result<Transaction<'t>> {
-        Transaction::begin(&self.catalog.stores, location, base, self.settings()).await
-    }
-}
-
-/// Commits the change that was prepared. If there is none, or preparing failed, the table stays as it was.
-async fn conclude(
-    transaction: Transaction<'_>,
-    definition: &Definition,
-    prepared: Result<Option<Change>>,
-) -> Result<()> {
-    match prepared {
-        Ok(Some(change)) => transaction.commit(definition, change).await,
-        unchanged => {
-            transaction.abort().await;
-            unchanged.map(drop)
+        let transaction = Transaction::begin(&self.catalog.stores, location, base, self.settings()).await?;
+        match self.note(Some(Write::Delta(transaction.write.mark(), None)), None).await {
+            Ok(()) => Ok(transaction),
+            Err(error) => {
+                transaction.abort().await;
+                Err(error)
+            }
         }
     }
 }

@@ -21,7 +21,7 @@ use headrace_storage::write::DirectWrite;
 use headrace_storage::{FILE_ID_COLUMN, ROW_INDEX_COLUMN};
 use serde_json::json;
 
-use super::{Run, Target, conclude, if_any};
+use super::{Run, Target, if_any};
 use crate::commands::columns::{project, unknown_column, values};
 use crate::commands::planned::Planned;
 use crate::runner::Outcome;
@@ -156,8 +156,8 @@ impl Run<'_> {
         let counts = self.rewrite(rewrite, &transaction.write, &mut change).await;
         let affected = counts.as_ref().map_or(0, |counts| counts.updated + counts.deleted);
         change.metrics.insert(if operation == "DELETE" { "numDeletedRows" } else { "numUpdatedRows" }, affected);
-        conclude(transaction, rewrite.definition, counts.map(|_| if_any(change))).await?;
-        Outcome::rows("num_affected_rows BIGINT", [json!([affected])])
+        let outcome = Outcome::rows("num_affected_rows BIGINT", [json!([affected])])?;
+        self.commit_delta(transaction, rewrite.definition, counts.map(|_| if_any(change)), outcome).await
     }
 
     /// What a change of the rows that meet `condition` depends on.

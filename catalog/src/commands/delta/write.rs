@@ -13,8 +13,8 @@ use headrace_resolver::Resolved;
 use headrace_storage::write::WrittenFile;
 use headrace_storage::{Location, PartitionValues};
 
+use super::Run;
 use super::rewrite::Rewrite;
-use super::{Run, conclude};
 use crate::commands::columns::declared;
 use crate::commands::partitions::Replaces;
 use crate::commands::save::Save;
@@ -231,7 +231,7 @@ impl Run<'_> {
             Ok(Some(change))
         };
         let prepared = prepared.await;
-        conclude(transaction, &definition, prepared).await.map(|()| outcome)
+        self.commit_delta(transaction, &definition, prepared, outcome).await
     }
 
     /// The partition of each of the table's files, with its values as a write would spell them.
