@@ -8,6 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use headrace_functions::errors::OrError;
 use headrace_functions::types::to_arrow_schema;
+use headrace_plan::job::Written;
 use headrace_plan::{Field, Result};
 use headrace_resolver::Context;
 use headrace_storage::write::WrittenFile;
@@ -47,6 +48,12 @@ pub struct WriteSummary {
     pub rows: u64,
     pub files: u64,
     pub bytes: u64,
+}
+
+impl From<WriteSummary> for Written {
+    fn from(WriteSummary { target, rows, files, bytes }: WriteSummary) -> Self {
+        Self { target, rows, files, bytes }
+    }
 }
 
 impl Outcome {

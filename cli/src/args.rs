@@ -10,6 +10,7 @@ use headrace_plan::job::ResultFormat;
 use headrace_proto::{DEFAULT_PORT, Master};
 
 use crate::access::{AccessArgs, NodeArgs};
+use crate::keeping::KeepingArgs;
 use crate::spark_flags::SparkFlags;
 
 /// Runs Spark's batch jobs, on one machine or on a cluster.
@@ -176,14 +177,12 @@ pub struct SchedulerArgs {
     pub http_port: u16,
     #[arg(long, hide = true)]
     pub connect_port: Option<u16>,
-    #[arg(long, hide = true)]
-    pub etcd: Option<String>,
     #[command(flatten)]
     pub access: AccessArgs,
     #[command(flatten)]
     pub conf: ConfArgs,
     #[command(flatten)]
-    pub log: crate::logs::LogArgs,
+    pub keeping: KeepingArgs,
 }
 
 #[derive(Args)]

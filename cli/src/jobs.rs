@@ -46,10 +46,9 @@ pub fn run(JobsArgs { action, master, format }: JobsArgs) -> Result<()> {
 /// An interrupt ends the wait, not the job.
 async fn wait(client: &mut Client, id: JobId) -> Result<()> {
     let mut interrupts = Interrupts::listen()?;
-    let updates = client.follow(id.clone()).await?;
     let mut console = Console::new();
     let report = tokio::select! {
-        outcome = updates.watch(|event| console.show(event)) => outcome.map_err(killed_by_another)?,
+        outcome = async { client.follow(id.clone()).await?.watch(|event| console.show(event)).await } => outcome.map_err(killed_by_another)?,
         () = interrupts.next() => return Err(Error { message: format!("Stopped waiting; {id} runs on."), ..Error::cancelled() }),
     };
     drop(console);
@@ -100,6 +99,7 @@ fn as_json(job: &JobStatus) -> Value {
         "state": job.state(),
         "submitted": submitted(job).to_rfc3339_opts(SecondsFormat::Millis, true),
         "seconds": job.seconds,
+        "takeovers": job.takeovers,
         "progress": job.progress,
         "stages": job.stages,
         "writes": outcome.and_then(|outcome| outcome.as_ref().ok()).map(|report| &report.writes),

@@ -99,9 +99,12 @@ async fn run_here(spec: JobSpec, engine: Arc<Engine>, cores: usize, interrupts: 
     interrupts.supervise(watch, async { cancel.cancel() }).await
 }
 
-async fn run_on_cluster(spec: JobSpec, mut client: Client, interrupts: Interrupts) -> Result<Report> {
+async fn run_on_cluster(spec: JobSpec, mut client: Client, mut interrupts: Interrupts) -> Result<Report> {
     let id = JobId::random();
-    let updates = client.run(Submission { id: id.clone(), spec }).await?;
+    let updates = tokio::select! {
+        updates = client.run(Submission { id: id.clone(), spec }) => updates?,
+        () = interrupts.next() => return Err(Error::cancelled()),
+    };
     let mut console = Console::new();
     // If the call fails, so do the updates.
     let kill = async { drop(client.kill(id).await) };

@@ -10,6 +10,7 @@ mod conf;
 mod confine;
 mod console;
 mod jobs;
+mod keeping;
 mod launch;
 mod logs;
 mod servers;

@@ -17,26 +17,31 @@ use crate::console::print;
 use crate::launch::Interrupts;
 
 pub fn scheduler(args: SchedulerArgs) -> Result<()> {
-    let SchedulerArgs { node, roots, port, http_port, connect_port, etcd, access, conf, log } = args;
-    log.start()?;
-    if etcd.is_some() {
-        return Err(Error::unsupported("--etcd is not supported: this version runs one scheduler alone."));
-    }
+    let SchedulerArgs { node, roots, port, http_port, connect_port, keeping, access, conf } = args;
+    start_log()?;
+    let (limits, keeping) = (keeping.limits(), keeping.keeping()?);
     if connect_port.is_some_and(|port| port != 0) {
         warn!("This version has no Spark Connect server, so --connect-port opens nothing.");
     }
     let mut settings = conf::gather(&conf, Vec::new())?;
     anchor_folders(&mut settings)?;
-    roots.enforce(Server { node: &node, access: &access, conf: &conf, settings: &settings, private: Vec::new() })?;
+    roots.enforce(Server {
+        node: &node,
+        access: &access,
+        conf: &conf,
+        settings: &settings,
+        private: keeping.folders(),
+    })?;
     let node = node.node(&access, Token::find_or_create(access.token_file.as_deref())?)?;
     let resources = Resources::new(None, None, None)?;
     // More than one, so that a job which is slow to plan does not hold up the others.
     let planners = Threads::new(resources.cores.max(4))?;
     Threads::new(resources.cores)?.block_on(async {
         let mut interrupts = Interrupts::listen()?;
-        let options = SchedulerOptions { node, port, http_port, resources, settings, planners: planners.clone() };
-        let scheduler = Scheduler::bind(options).await?;
-        info!("The page, the API and the metrics are at {}.", scheduler.http_url);
+        let options =
+            SchedulerOptions { node, port, http_port, resources, settings, limits, planners: planners.clone() };
+        let scheduler = Scheduler::bind(options, keeping).await?;
+        info!("Probes and metrics are at {}.", scheduler.http_url);
         print(format!("Listening on headrace://{}\n", scheduler.address).as_bytes())?;
         scheduler.serve(interrupts.next()).await
     })

@@ -2,80 +2,128 @@
 //!
 //! A client sends a [`JobSpec`](headrace_plan::JobSpec): the program's text and its settings. Planning,
 //! running and committing all happen on the cluster, so this crate needs neither Arrow nor DataFusion.
+//!
+//! Calls go to the scheduler that leads. Each is safe to repeat, and is repeated if the leader changes.
 
-use headrace_plan::job::{Event, Report};
-use headrace_plan::{Error, Result};
-use headrace_proto::jobs::{AllJobs, JobId, JobList, JobLog, JobStatus, JobsClient, Submission, Update};
-use headrace_proto::transport::{self, Connection, MAX_MESSAGE_BYTES, call_error};
+mod transcript;
+mod updates;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use headrace_plan::{ErrorKind, Result};
+use headrace_proto::jobs::{AllJobs, JobId, JobList, JobLog, JobStatus, JobsClient, Submission};
+use headrace_proto::leader::{ELECTION_PATIENCE, Leader, Schedulers};
+use headrace_proto::transport::{Connection, MAX_MESSAGE_BYTES, call_error};
 use headrace_proto::{Address, Credentials};
-use tonic::{Response, Status, Streaming};
+use parking_lot::Mutex;
+use tonic::{Code, Response, Status};
+
+pub use self::updates::Updates;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+
+type Calls = JobsClient<Connection>;
 
 #[derive(Clone)]
-pub struct Client(JobsClient<Connection>);
+pub struct Client {
+    schedulers: Schedulers,
+    leader: Arc<Mutex<Leader>>,
+}
 
 impl Client {
     pub async fn connect(schedulers: &[Address], credentials: &Credentials) -> Result<Self> {
-        let connection = transport::connect(schedulers, credentials).await.map_err(|mut error| {
-            if error.kind == headrace_plan::ErrorKind::Failed {
+        let schedulers = Schedulers { addresses: schedulers.to_vec(), credentials: credentials.clone() };
+        let leader = schedulers.leader(Duration::ZERO).await.map_err(|mut error| {
+            if error.kind == ErrorKind::Failed {
                 error.message += " Start `headrace scheduler`, or leave out --master to run without a cluster.";
             }
             error
         })?;
-        Ok(Self(JobsClient::new(connection).max_decoding_message_size(MAX_MESSAGE_BYTES)))
+        Ok(Self { schedulers, leader: Arc::new(Mutex::new(leader)) })
     }
 
     /// Starts a job that is cancelled if its updates are dropped.
     pub async fn run(&mut self, submission: Submission) -> Result<Updates> {
-        reply(self.0.run(submission).await).map(Updates)
+        let stream = self.call(&submission, |mut calls, job| async move { calls.run(job).await }).await?;
+        Ok(Updates::new(self.clone(), stream, submission.id.clone(), Some(submission)))
     }
 
     /// Starts a job that needs no client.
     pub async fn submit(&mut self, submission: Submission) -> Result<JobStatus> {
-        reply(self.0.submit(submission).await)
+        self.call(&submission, |mut calls, job| async move { calls.submit(job).await }).await
     }
 
     /// The updates of a job that is running or has ended.
     pub async fn follow(&mut self, id: JobId) -> Result<Updates> {
-        reply(self.0.follow(id).await).map(Updates)
+        let stream = self.call(&id, |mut calls, id| async move { calls.follow(id).await }).await?;
+        Ok(Updates::new(self.clone(), stream, id, None))
     }
 
     pub async fn list(&mut self) -> Result<JobList> {
-        reply(self.0.list(AllJobs).await)
+        self.call(&AllJobs, |mut calls, all| async move { calls.list(all).await }).await
     }
 
     pub async fn status(&mut self, id: JobId) -> Result<JobStatus> {
-        reply(self.0.status(id).await)
+        self.call(&id, |mut calls, id| async move { calls.status(id).await }).await
     }
 
     pub async fn logs(&mut self, id: JobId) -> Result<JobLog> {
-        reply(self.0.logs(id).await)
+        self.call(&id, |mut calls, id| async move { calls.logs(id).await }).await
     }
 
     /// Cancels a job, and waits until it has ended. A job that is already committing still succeeds.
     pub async fn kill(&mut self, id: JobId) -> Result<JobStatus> {
-        reply(self.0.kill(id).await)
+        self.call(&id, |mut calls, id| async move { calls.kill(id).await }).await
     }
-}
 
-pub struct Updates(Streaming<Update>);
+    fn leader(&self) -> Leader {
+        self.leader.lock().clone()
+    }
 
-impl Updates {
-    /// Hands each event to `observe`, until the job ends or `observe` fails.
-    pub async fn watch(mut self, mut observe: impl FnMut(Event) -> Result<()>) -> Result<Report> {
+    async fn find_leader(&self) -> Result<()> {
+        tokio::time::sleep(RETRY_INTERVAL).await;
+        let leader = self.schedulers.leader(ELECTION_PATIENCE).await?;
+        *self.leader.lock() = leader;
+        Ok(())
+    }
+
+    /// Gives up on `work` with the leader once there is another.
+    async fn while_it_leads<T>(&self, leader: &Leader, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            outcome = work => Some(outcome),
+            successor = self.schedulers.successor(leader) => {
+                *self.leader.lock() = successor;
+                None
+            }
+        }
+    }
+
+    async fn call<Q: Clone, T, F>(&self, request: &Q, send: impl Fn(Calls, Q) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let started = Instant::now();
         loop {
-            match self.0.message().await {
-                Ok(Some(Update::Event(event))) => observe(event)?,
-                Ok(Some(Update::Ended(outcome))) => return outcome,
-                Ok(None) | Err(_) => {
-                    return Err(Error::failed(
-                        "The scheduler went away before the job ended. Each output holds its old rows or all its new ones.",
-                    ));
-                }
+            let leader = self.leader();
+            let may_repeat = |status: &Status| {
+                leader.epoch.is_some() && is_lost(status) && started.elapsed() < ELECTION_PATIENCE * 2
+            };
+            match self.while_it_leads(&leader, send(calls(&leader), request.clone())).await {
+                Some(Ok(response)) => return Ok(response.into_inner()),
+                Some(Err(status)) if may_repeat(&status) => self.find_leader().await?,
+                Some(Err(status)) => return Err(call_error(&status)),
+                None => {}
             }
         }
     }
 }
 
-fn reply<T>(response: Result<Response<T>, Status>) -> Result<T> {
-    response.map(Response::into_inner).map_err(|status| call_error(&status))
+fn calls(leader: &Leader) -> Calls {
+    JobsClient::new(leader.connection.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+/// Whether the scheduler is gone or no longer leads, as opposed to refusing the call.
+fn is_lost(status: &Status) -> bool {
+    matches!(status.code(), Code::Unavailable | Code::Unknown | Code::Internal | Code::Cancelled)
 }

@@ -1,5 +1,8 @@
 //! A job: its program's statements, one after another.
 
+use std::sync::Arc;
+
+use headrace_catalog::Outcome;
 use headrace_plan::command::{SaveMode, Write, WriteTarget};
 use headrace_plan::job::{Event, Program, Progress, Report, ResultFormat};
 use headrace_plan::relation::Options;
@@ -9,10 +12,10 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::render::{Rows, render};
-use crate::session::Session;
+use crate::session::{Session, dropped_view};
 use crate::step::{Step, StepOutcome};
 use crate::substitute::substitute;
-use crate::{Engine, Journal, Runner, Turn};
+use crate::{Engine, Journal, Runner};
 
 /// What a Flow without an output shows, as Spark's `show` does.
 const FLOW_ROWS: usize = 20;
@@ -60,11 +63,11 @@ enum Audience {
 
 impl Job<'_> {
     pub async fn run(self) -> Result<Report> {
-        self.run_with(&()).await
+        self.run_with(None).await
     }
 
-    /// As [`Job::run`], but `journal` hears of each statement and may pass it over.
-    pub async fn run_with(self, journal: &dyn Journal) -> Result<Report> {
+    /// As [`Job::run`], but goes on from where `journal` says, and keeps it up.
+    pub async fn run_with(self, journal: Option<Arc<Journal>>) -> Result<Report> {
         let mut settings = Settings::from_pairs(&self.spec.settings)?;
         let outcome = match &self.spec.program {
             Program::Sql { text, dialect, earlier } => {
@@ -91,7 +94,10 @@ impl Job<'_> {
         }
         match Step::new(self, session)?.run(statement).await? {
             StepOutcome::Rows(rows) => return Ok(rows),
-            StepOutcome::Changed(change) => session.apply(change)?,
+            StepOutcome::Changed(change) => {
+                session.journal.iter().try_for_each(|journal| journal.remember(&change))?;
+                session.apply(change)?;
+            }
             StepOutcome::Wrote(written) => report.writes.push(written),
         }
         Ok(Rows::none())
@@ -102,15 +108,25 @@ impl Job<'_> {
         self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::cancelled()))
     }
 
-    async fn run_flow(self, text: &str, settings: Settings, journal: &dyn Journal) -> Result<Report> {
+    async fn run_flow(self, text: &str, settings: Settings, journal: Option<Arc<Journal>>) -> Result<Report> {
+        // A Flow that has replaced its own input may no longer translate.
+        if let Some(journal) = &journal {
+            if journal.done() > 0 {
+                return Ok(journal.report());
+            }
+            if let Some(Outcome::Written(summary)) = journal.take_settled() {
+                return Ok(Report { writes: vec![summary.into()], rows_returned: 0 });
+            }
+        }
         let mut session = Session::new(settings, Dialect::Spark);
+        session.journal = journal;
         let JobSpec { arguments, output, .. } = self.spec;
         let step = Step::new(self, &session)?;
         let translation = headrace_flow::translate(text, arguments, output.as_deref(), &session.settings, &step);
         let flow = self.unless_cancelled(translation).await?;
         let mut report = Report::default();
         let audience = Audience::Client { row_limit: Some(FLOW_ROWS) };
-        self.take_turn((1, flow.statement), &mut session, audience, &mut report, journal).await?;
+        self.take_turn((0, flow.statement), &mut session, audience, &mut report).await?;
         Ok(report)
     }
 
@@ -120,7 +136,7 @@ impl Job<'_> {
         dialect: Dialect,
         earlier: &[String],
         settings: Settings,
-        journal: &dyn Journal,
+        journal: Option<Arc<Journal>>,
     ) -> Result<Report> {
         let mut session = Session::new(settings, dialect);
         session.define_parameters(&self.spec.arguments.params);
@@ -135,8 +151,9 @@ impl Job<'_> {
         let replayed = statements.into_iter().flatten().map(|statement| (statement, None));
         let numbered = own.iter().enumerate().map(|(index, statement)| (*statement, Some(index + 1)));
 
-        let mut report = Report::default();
-        for (source, number) in replayed.chain(numbered) {
+        let mut report = journal.as_ref().map(|journal| journal.report()).unwrap_or_default();
+        session.journal = journal;
+        for (index, (source, number)) in replayed.chain(numbered).enumerate() {
             let is_last = number == Some(own.len());
             let is_shown = number.is_some() && (is_last || self.spec.result_format != ResultFormat::Arrow);
             let audience =
@@ -148,12 +165,7 @@ impl Job<'_> {
                     (statement, Some(folder)) if is_last => write_to(statement, folder)?,
                     (statement, _) => statement,
                 };
-                match number {
-                    Some(number) => {
-                        self.take_turn((number, statement), &mut session, audience, &mut report, journal).await
-                    }
-                    None => self.run_statement(statement, &mut session, audience, &mut report).await,
-                }
+                self.take_turn((index, statement), &mut session, audience, &mut report).await
             };
             run.await.map_err(|error| match number {
                 Some(number) if own.len() > 1 && error != Error::cancelled() => error.at(format!("statement {number}")),
@@ -163,22 +175,32 @@ impl Job<'_> {
         Ok(report)
     }
 
+    /// Runs the statement at `index`. If an earlier scheduler has, it only repeats its change to the session.
     async fn take_turn(
         self,
-        (number, statement): (usize, Statement),
+        (index, statement): (usize, Statement),
         session: &mut Session,
         audience: Audience,
         report: &mut Report,
-        journal: &dyn Journal,
     ) -> Result<()> {
-        match journal.before(number, &statement, session, report).await? {
-            Turn::Skip => Ok(()),
-            Turn::Replay => self.run_statement(statement, session, Audience::Nobody, report).await,
-            Turn::Run => {
-                self.run_statement(statement, session, audience, report).await?;
-                journal.after(number, session, report).await
-            }
+        let Some(journal) = session.journal.clone() else {
+            return self.run_statement(statement, session, audience, report).await;
+        };
+        if index >= journal.done() {
+            self.run_statement(statement, session, audience, report).await?;
+            return journal.advance(report).await;
         }
+        let step = Step::new(self, session)?;
+        let drops_view = dropped_view(&statement)
+            .is_some_and(|name| !self.spec.explain && session.scope.temp_views.contains_key(&name.to_lowercase()));
+        if let Some(change) = journal.recall(index, &statement, &step.semantics)? {
+            session.apply(change)?;
+        } else if (drops_view || matches!(statement, Statement::Session(_)))
+            && let StepOutcome::Changed(change) = step.run(statement).await?
+        {
+            session.apply(change)?;
+        }
+        Ok(())
     }
 
     async fn run_statement(

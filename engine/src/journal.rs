@@ -1,39 +1,221 @@
-//! Lets a caller record a job's progress, and take up a job that another process began.
+//! How far a job has come, so that another scheduler can go on from there.
+//!
+//! A job that resumes passes over the statements that are done, and rebuilds their session from what they
+//! found. The statement that was interrupted keeps its clock and its Delta versions. If it had reached its
+//! commit it is finished, and otherwise it runs again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::common::ScalarValue;
+use datafusion_proto::protobuf;
+use headrace_catalog::{Intent, Outcome, Pins};
+use headrace_functions::Semantics;
 use headrace_plan::job::Report;
-use headrace_plan::{Result, Statement};
+use headrace_plan::statement::SessionStatement;
+use headrace_plan::{DataType, Error, Result, Settings, Statement};
+use headrace_resolver::{Constant, TempView, View};
+use headrace_storage::Location;
+use parking_lot::Mutex;
+use prost::Message;
+use serde::{Deserialize, Serialize};
 
-use crate::Session;
+use crate::Engine;
+use crate::session::Change;
 
-/// What to do with a statement.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Turn {
-    Run,
-    /// Run it for its effect on the session, and show nothing.
-    Replay,
-    Skip,
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// How many statements are done, a shell's earlier ones included.
+    pub done: usize,
+    report: Report,
+    /// By statement.
+    findings: BTreeMap<usize, Finding>,
+    /// This and the rest belong to the statement that is running. In microseconds since 1970.
+    clock: i64,
+    pins: Pins,
+    intent: Option<Intent>,
 }
 
-/// Statements are numbered from 1. A Flow is one statement.
+/// What a statement of the session learnt from tables, which may have changed since.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum Finding {
+    Database(String),
+    ViewColumns(Vec<String>),
+    /// Each value is in DataFusion's protobuf form.
+    Variables(Vec<(String, Vec<u8>, DataType)>),
+}
+
+/// Stores a job's checkpoints.
 #[async_trait]
-pub trait Journal: Send + Sync {
-    /// May restore the session and the report, or set what the statement is to run under.
-    async fn before(
-        &self,
-        _number: usize,
-        _statement: &Statement,
-        _session: &mut Session,
-        _report: &mut Report,
-    ) -> Result<Turn> {
-        Ok(Turn::Run)
+pub trait Keeper: Send + Sync {
+    fn is_durable(&self) -> bool;
+
+    /// Returns once the checkpoint, and the events that came before it, are safe.
+    async fn keep(&self, checkpoint: Checkpoint) -> Result<()>;
+
+    /// Fails if another scheduler may have the job by now.
+    fn check(&self) -> Result<()>;
+}
+
+pub struct Journal {
+    keeper: Box<dyn Keeper>,
+    checkpoint: Mutex<Checkpoint>,
+    /// Makes checkpoints reach the keeper in order.
+    turn: tokio::sync::Mutex<()>,
+    /// Those of the interrupted statement, until it is done.
+    inherited_pins: Mutex<Pins>,
+    settled: Mutex<Option<Outcome>>,
+}
+
+impl Checkpoint {
+    pub fn start() -> Self {
+        Self {
+            done: 0,
+            report: Report::default(),
+            findings: BTreeMap::new(),
+            clock: chrono::Utc::now().timestamp_micros(),
+            pins: Pins::new(),
+            intent: None,
+        }
     }
 
-    /// Follows each statement that was run, once its rows are sent or its files committed.
-    async fn after(&self, _number: usize, _session: &Session, _report: &Report) -> Result<()> {
+    /// Whether it is too late to stop the running statement.
+    pub fn is_committing(&self) -> bool {
+        self.intent.as_ref().is_some_and(Intent::is_final)
+    }
+}
+
+impl Journal {
+    pub fn new(checkpoint: Checkpoint, keeper: impl Keeper + 'static) -> Arc<Self> {
+        Arc::new(Self {
+            keeper: Box::new(keeper),
+            inherited_pins: Mutex::new(checkpoint.pins.clone()),
+            checkpoint: Mutex::new(checkpoint),
+            turn: tokio::sync::Mutex::default(),
+            settled: Mutex::default(),
+        })
+    }
+
+    /// Finishes or revokes the write that was interrupted. It must come before the job runs.
+    pub async fn settle(&self, engine: &Engine, settings: &Settings) -> Result<()> {
+        let intent = self.checkpoint.lock().intent.clone();
+        if let Some(intent) = intent {
+            let outcome = intent.settle(&engine.stores, &Arc::new(settings.clone()), self).await?;
+            *self.settled.lock() = outcome;
+        }
         Ok(())
     }
+
+    /// The outcome of the interrupted command, if it need not run again.
+    pub(crate) fn take_settled(&self) -> Option<Outcome> {
+        self.settled.lock().take()
+    }
+
+    pub(crate) fn done(&self) -> usize {
+        self.checkpoint.lock().done
+    }
+
+    pub(crate) fn clock(&self) -> i64 {
+        self.checkpoint.lock().clock
+    }
+
+    /// That of the statements that are done.
+    pub(crate) fn report(&self) -> Report {
+        self.checkpoint.lock().report.clone()
+    }
+
+    /// Hears of the change that the running statement makes.
+    pub(crate) fn remember(&self, change: &Change) -> Result<()> {
+        let finding = match change {
+            Change::Database(name) => Finding::Database(name.clone()),
+            Change::TempView(_, Some(view)) => Finding::ViewColumns(view.columns.clone()),
+            Change::Variables(values)
+                if self.keeper.is_durable() && values.iter().all(|(_, value)| value.is_some()) =>
+            {
+                let set = values.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
+                let encode = |(name, Constant { value, data_type }): (&String, &Constant)| {
+                    let value = protobuf::ScalarValue::try_from(value).map_err(Error::internal)?;
+                    Ok((name.clone(), value.encode_to_vec(), data_type.clone()))
+                };
+                Finding::Variables(set.map(encode).collect::<Result<_>>()?)
+            }
+            _ => return Ok(()),
+        };
+        let mut checkpoint = self.checkpoint.lock();
+        let running = checkpoint.done;
+        checkpoint.findings.insert(running, finding);
+        Ok(())
+    }
+
+    /// The change that the statement at `index` made, if that depended on more than the session.
+    pub(crate) fn recall(&self, index: usize, statement: &Statement, semantics: &Semantics) -> Result<Option<Change>> {
+        let Some(finding) = self.checkpoint.lock().findings.get(&index).cloned() else { return Ok(None) };
+        Ok(match (finding, statement) {
+            (Finding::Database(name), _) => Some(Change::Database(name)),
+            (
+                Finding::ViewColumns(found),
+                Statement::Session(SessionStatement::CreateTempView { name, columns, query, .. }),
+            ) => {
+                let view =
+                    View { query: Arc::new(query.clone()), columns: columns.clone(), dialect: semantics.dialect };
+                let view = TempView { view, semantics: semantics.clone(), columns: found };
+                Some(Change::TempView(name.to_lowercase(), Some(view)))
+            }
+            (Finding::ViewColumns(_), _) => None,
+            (Finding::Variables(values), _) => {
+                let decode = |(name, bytes, data_type): (String, Vec<u8>, DataType)| {
+                    let value = protobuf::ScalarValue::decode(bytes.as_slice()).map_err(Error::internal)?;
+                    let value = ScalarValue::try_from(&value).map_err(Error::internal)?;
+                    Ok((name, Some(Constant { value, data_type })))
+                };
+                Some(Change::Variables(values.into_iter().map(decode).collect::<Result<_>>()?))
+            }
+        })
+    }
+
+    /// Moves on to the next statement.
+    pub(crate) async fn advance(&self, report: &Report) -> Result<()> {
+        self.inherited_pins.lock().clear();
+        self.amend(|checkpoint| {
+            let (done, findings) = (checkpoint.done + 1, std::mem::take(&mut checkpoint.findings));
+            *checkpoint = Checkpoint { done, report: report.clone(), findings, ..Checkpoint::start() };
+        })
+        .await
+    }
+
+    async fn amend(&self, change: impl FnOnce(&mut Checkpoint)) -> Result<()> {
+        let _turn = self.turn.lock().await;
+        change(&mut self.checkpoint.lock());
+        let checkpoint = self.checkpoint.lock().clone();
+        self.keeper.keep(checkpoint).await?;
+        // This process may have been frozen while it waited.
+        self.keeper.check()
+    }
 }
 
-/// Records nothing.
-impl Journal for () {}
+#[async_trait]
+impl headrace_catalog::Journal for Journal {
+    fn is_durable(&self) -> bool {
+        self.keeper.is_durable()
+    }
+
+    fn pinned(&self, table: &Location) -> Option<u64> {
+        self.inherited_pins.lock().get(table).copied()
+    }
+
+    async fn pin(&self, table: &Location, version: u64) -> Result<()> {
+        if self.checkpoint.lock().pins.contains_key(table) {
+            return Ok(());
+        }
+        self.amend(|checkpoint| checkpoint.pins.extend([(table.clone(), version)])).await
+    }
+
+    async fn note(&self, intent: Intent) -> Result<()> {
+        self.amend(|checkpoint| checkpoint.intent = Some(intent)).await
+    }
+
+    fn check(&self) -> Result<()> {
+        self.keeper.check()
+    }
+}

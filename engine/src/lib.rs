@@ -32,7 +32,7 @@ pub use codec::{FunctionCodec, PlanCodec};
 pub use embedded::Embedded;
 pub use headrace_operators::Mode;
 pub use job::{Events, Job};
-pub use journal::{Journal, Turn};
+pub use journal::{Checkpoint, Journal, Keeper};
 pub use progress::{PROGRESS_INTERVAL, input_bytes, reading};
 pub use render::{Grid, Rows};
 pub use resources::{Engine, Resources};

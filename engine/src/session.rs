@@ -10,6 +10,8 @@ use headrace_plan::statement::{SessionStatement, SqlFunction};
 use headrace_plan::{Command, DataType, Dialect, Error, ErrorKind, Result, Settings, Statement};
 use headrace_resolver::{Constant, SessionScope, TempView};
 
+use crate::Journal;
+
 #[derive(Clone)]
 pub struct Session {
     pub settings: Settings,
@@ -18,6 +20,8 @@ pub struct Session {
     pub dialect: Dialect,
     pub database: String,
     pub scope: SessionScope,
+    /// That of the job, if a scheduler keeps one.
+    pub(crate) journal: Option<Arc<Journal>>,
 }
 
 /// A change that has been checked. `None` removes a name, which is in lower case unless it is a setting's.
@@ -33,7 +37,7 @@ pub enum Change {
 impl Session {
     pub fn new(settings: Settings, dialect: Dialect) -> Self {
         let database = headrace_catalog::DEFAULT_DATABASE.to_owned();
-        Self { initial: settings.clone(), settings, dialect, database, scope: SessionScope::default() }
+        Self { initial: settings.clone(), settings, dialect, database, scope: SessionScope::default(), journal: None }
     }
 
     /// Makes each `--param` a string, known both as `:name` and as a variable.

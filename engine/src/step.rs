@@ -8,12 +8,12 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use headrace_catalog::{Outcome, QueryRunner, SessionCatalog, WriteSummary};
+use headrace_catalog::{Outcome, QueryRunner, SessionCatalog};
 use headrace_flow::Inspector;
 use headrace_functions::Semantics;
 use headrace_plan::job::Written;
 use headrace_plan::relation::TableName;
-use headrace_plan::{Field, Relation, Result, Statement};
+use headrace_plan::{Command, Field, Relation, Result, Statement};
 use headrace_resolver::{Context, Evaluator, Resolved, resolve};
 
 use crate::Job;
@@ -37,10 +37,12 @@ pub enum StepOutcome {
 impl<'a> Step<'a> {
     pub fn new(job: Job<'a>, session: &'a Session) -> Result<Self> {
         session.check_zone()?;
-        let mut semantics = Semantics::new(&session.settings, session.dialect, chrono::Utc::now().timestamp_micros());
+        let now = session.journal.as_ref().map_or_else(|| chrono::Utc::now().timestamp_micros(), |kept| kept.clock());
+        let mut semantics = Semantics::new(&session.settings, session.dialect, now);
         semantics.database.clone_from(&session.database);
         let stores = Arc::clone(&job.engine.stores);
-        let catalog = SessionCatalog::new(&semantics, &job.spec.working_dir, stores, &session.database);
+        let catalog = SessionCatalog::new(&semantics, &job.spec.working_dir, stores, &session.database)
+            .with_journal(session.journal.clone().map(|journal| journal as _));
         Ok(Self { job, session, semantics, catalog })
     }
 
@@ -58,23 +60,22 @@ impl<'a> Step<'a> {
                 let stages = job.unless_cancelled(self.explain(*statement)).await?;
                 Rows::of_text(&["plan"], &[vec![&stages]]).map(StepOutcome::Rows)
             }
-            Statement::ExplainAnalyze(query) => {
-                let plan =
-                    self.physical_plan(job.unless_cancelled(resolve(&query, &self.context())).await?.plan).await?;
-                let analysis = job.unless_cancelled(job.runner.analyze(plan, &self.session.settings)).await?;
-                Rows::of_text(&["plan"], &[vec![&analysis]]).map(StepOutcome::Rows)
-            }
-            Statement::Command(command) => Ok(match self.catalog.run(*command, &self).await? {
+            Statement::Command(command) => Ok(match self.command(*command).await? {
                 Outcome::Done => StepOutcome::Rows(Rows::none()),
                 Outcome::Rows { fields, batches } => StepOutcome::Rows(Rows::of_batches(fields, batches)),
-                Outcome::Written(WriteSummary { target, rows, files, bytes }) => {
-                    StepOutcome::Wrote(Written { target, rows, files, bytes })
-                }
+                Outcome::Written(summary) => StepOutcome::Wrote(summary.into()),
                 Outcome::Skipped { target } => {
                     job.events.note(format!("Left {target} as it is, since it exists.")).await?;
                     StepOutcome::Rows(Rows::none())
                 }
             }),
+        }
+    }
+
+    async fn command(&self, command: Command) -> Result<Outcome> {
+        match self.session.journal.as_ref().and_then(|journal| journal.take_settled()) {
+            Some(outcome) => Ok(outcome),
+            None => self.catalog.run(command, self).await,
         }
     }
 
@@ -133,6 +134,10 @@ impl Evaluator for Step<'_> {
 
 #[async_trait]
 impl Inspector for Step<'_> {
+    fn now(&self) -> i64 {
+        self.semantics.now
+    }
+
     async fn columns(&self, relation: &Relation) -> Result<Vec<Field>> {
         Step::columns(self, relation).await
     }

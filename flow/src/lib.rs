@@ -48,6 +48,11 @@ use crate::yaml::Node;
 /// What a few stages must know about their input before they can be planned.
 #[async_trait]
 pub trait Inspector: Send + Sync {
+    /// When the run began, in microseconds since 1970.
+    fn now(&self) -> i64 {
+        chrono::Utc::now().timestamp_micros()
+    }
+
     /// The columns that `relation` gives.
     async fn columns(&self, relation: &Relation) -> Result<Vec<Field>>;
 
@@ -84,7 +89,7 @@ pub async fn translate(
         common.add(block)?;
     }
     let date_column = DateColumn::read(flow.get("input_date_col"))?;
-    let selection = Selection::new(arguments, &date_column, settings)?;
+    let selection = Selection::new(arguments, &date_column, settings, inspector.now())?;
     let mut bindings = common.rules()?;
     let params = arguments.params.iter().map(|(name, value)| (name.as_str(), value));
     for (name, value) in selection.date.iter().map(|date| ("date", date)).chain(params) {

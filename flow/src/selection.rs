@@ -1,6 +1,6 @@
 //! The rows of the input that a run's filters and dates select.
 
-use chrono::{Days, FixedOffset, Local, NaiveDate, NaiveDateTime, Utc};
+use chrono::{DateTime, Days, FixedOffset, Local, NaiveDate, NaiveDateTime};
 use chrono_tz::Tz;
 use headrace_plan::job::RunArguments;
 use headrace_plan::settings::TIME_ZONE;
@@ -38,13 +38,14 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn new(arguments: &RunArguments, date_column: &DateColumn, settings: &Settings) -> Result<Self> {
+    pub fn new(arguments: &RunArguments, date_column: &DateColumn, settings: &Settings, now: i64) -> Result<Self> {
         let RunArguments { params: _, filters, date, start_date, end_date } = arguments;
         let mut selection = Self::default();
         for (name, regex) in filters {
             selection.conditions.push(starts_with(name, regex)?);
         }
-        let dates = || DatePattern::new(&date_column.pattern).map(|pattern| Dates { date_column, pattern, settings });
+        let dates =
+            || DatePattern::new(&date_column.pattern).map(|pattern| Dates { date_column, pattern, settings, now });
         match (date, start_date.as_deref(), end_date.as_deref()) {
             (None, None, None) => {}
             (Some(date), None, None) => selection.select_date(date, &dates()?)?,
@@ -88,6 +89,7 @@ struct Dates<'a> {
     date_column: &'a DateColumn,
     pattern: DatePattern,
     settings: &'a Settings,
+    now: i64,
 }
 
 impl Dates<'_> {
@@ -96,7 +98,7 @@ impl Dates<'_> {
         let Some(offset) = text.strip_prefix("today") else {
             return Ok(DatePattern::new("yyyyMMdd")?.parse(text).or(DatePattern::new("yyyy-MM-dd")?.parse(text)));
         };
-        let today = today(self.settings)?;
+        let today = today(self.settings, self.now)?;
         let days = |digits: &str| digits.trim().parse::<u16>().ok().map(|days| Days::new(days.into()));
         let day = match offset.trim().split_at_checked(1) {
             None if offset.is_empty() => Some(today),
@@ -135,8 +137,8 @@ impl Dates<'_> {
 }
 
 /// Today in the session's time zone.
-fn today(settings: &Settings) -> Result<NaiveDate> {
-    let now = Utc::now();
+fn today(settings: &Settings, now: i64) -> Result<NaiveDate> {
+    let now = DateTime::from_timestamp_micros(now).unwrap_or_default();
     let Some(zone) = settings.text(&TIME_ZONE) else { return Ok(now.with_timezone(&Local).date_naive()) };
     if let Ok(zone) = zone.parse::<Tz>() {
         return Ok(now.with_timezone(&zone).date_naive());

@@ -1,7 +1,8 @@
 //! The service for clients.
 //!
 //! `Run` streams a job's updates, and the job ends if its caller goes away. `Submit` starts a job that
-//! needs no client; `Follow` streams the updates of any job, and may be dropped freely.
+//! needs no client; `Follow` streams the updates of any job, and may be dropped freely. After a
+//! takeover, `Rejoin` gives a job of `Run` its spec and its caller again. A standby answers only `Role`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,16 +11,18 @@ use headrace_plan::job::{Event, Progress, Report};
 use headrace_plan::{ErrorKind, JobSpec, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::Address;
+
 #[allow(clippy::all, clippy::unwrap_used)]
 mod generated {
-    use super::{AllJobs, JobId, JobList, JobLog, JobStatus, Submission, Update};
+    use super::{AllJobs, JobId, JobList, JobLog, JobStatus, Receipt, Role, Submission, Update, WhoLeads};
     include!(concat!(env!("OUT_DIR"), "/headrace.Jobs.rs"));
 }
 
 pub use generated::jobs_client::JobsClient;
 pub use generated::jobs_server::{Jobs, JobsServer};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobId(pub String);
 
 impl JobId {
@@ -43,9 +46,47 @@ pub struct Submission {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Update {
+    /// Always the first. A durable job outlasts its scheduler.
+    Accepted {
+        is_durable: bool,
+    },
     Event(Event),
+    /// The events that follow belong to this statement, and those before it have ended. If the scheduler has
+    /// not stored their output, it waits for a [`Receipt`].
+    Statement {
+        index: usize,
+        needs_receipt: bool,
+    },
     /// Always the last.
     Ended(Result<Report>),
+}
+
+/// The client has the output of all statements before this one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Receipt {
+    pub id: JobId,
+    pub statement: usize,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct WhoLeads;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Role {
+    /// A scheduler that runs alone has no epoch.
+    Leader {
+        epoch: Option<i64>,
+    },
+    Standby(Option<LeaderInfo>),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LeaderInfo {
+    pub address: Address,
+    pub http_url: String,
+    /// Rises with each election.
+    #[serde(default)]
+    pub epoch: i64,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -56,13 +97,15 @@ pub type JobList = Vec<JobStatus>;
 
 pub type JobLog = Vec<String>;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct JobStatus {
     pub id: JobId,
     pub name: String,
     /// Milliseconds since 1970.
     pub submitted_at: i64,
     pub seconds: f64,
+    /// How often a scheduler has resumed it.
+    pub takeovers: u32,
     pub progress: Option<Progress>,
     /// The stages of each plan that has finished.
     pub stages: Vec<StageStatus>,

@@ -9,6 +9,7 @@ mod address;
 mod codec;
 mod credentials;
 pub mod jobs;
+pub mod leader;
 mod listener;
 pub mod tasks;
 pub mod tls;

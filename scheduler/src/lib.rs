@@ -5,28 +5,37 @@
 //! which has `stages` shape its plan and hands it to `cluster`. There Ballista cuts the plan into stages,
 //! gives tasks to executors and reruns the lost ones. The job's files are committed here too, so a job
 //! needs no client once it is accepted.
+//!
+//! `store` keeps each job and its checkpoints, in etcd or on disk. `election` says when this scheduler leads. A
+//! new leader resumes the stored jobs, each from its last commit.
 
 mod cluster;
+mod election;
 mod http;
 mod jobs;
 mod metrics;
 mod runner;
 mod stages;
-mod trace;
+mod store;
 
 use std::sync::Arc;
 
 use headrace_engine::{Engine, Resources};
 use headrace_plan::{Error, Result, Settings};
-use headrace_proto::jobs::JobsServer;
+use headrace_proto::jobs::{JobsServer, LeaderInfo};
 use headrace_proto::tasks::TasksServer;
 use headrace_proto::transport::{self, MAX_MESSAGE_BYTES};
 use headrace_proto::{Address, Listener, Node};
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 use tonic::service::interceptor::InterceptedService;
 
 use crate::cluster::{Cluster, TaskService};
+pub use crate::election::Keeping;
+use crate::election::{Election, WhileLeading};
+pub use crate::jobs::JobLimits;
 use crate::jobs::{Driver, JobService, Registry};
+pub use crate::store::EtcdOptions;
 
 pub struct SchedulerOptions {
     pub node: Node,
@@ -37,6 +46,7 @@ pub struct SchedulerOptions {
     pub settings: Settings,
     /// Where jobs are planned. Planning a large one must not keep the connections waiting.
     pub planners: Handle,
+    pub limits: JobLimits,
 }
 
 /// A scheduler whose ports are open.
@@ -44,41 +54,50 @@ pub struct Scheduler {
     pub address: Address,
     pub http_url: String,
     listeners: (Listener, Listener),
+    election: Election,
     options: SchedulerOptions,
 }
 
 impl Scheduler {
-    pub async fn bind(options: SchedulerOptions) -> Result<Self> {
+    pub async fn bind(options: SchedulerOptions, keeping: Keeping) -> Result<Self> {
         let listener = options.node.listen(options.port, "--port").await?;
         let http_listener = options.node.listen(options.http_port, "--http-port").await?;
         let (address, http_url) = (listener.address(), http_listener.url());
-        Ok(Self { address, http_url, listeners: (listener, http_listener), options })
+        let election = Election::new(keeping, (options.port != 0).then_some(&address))?;
+        Ok(Self { address, http_url, election, listeners: (listener, http_listener), options })
     }
 
-    /// Serves until `stop` is done, then cancels the running jobs and lets them clear up.
+    /// Serves until `stop` is done, then leaves the running jobs to the next leader, or ends those that none could resume.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let SchedulerOptions { resources, settings, node: Node { credentials, .. }, planners, .. } = self.options;
+        let SchedulerOptions { resources, settings, node: Node { credentials, .. }, planners, limits, .. } =
+            self.options;
         let (listener, http_listener) = self.listeners;
         let engine = Arc::new(Engine::new(&resources, &settings)?);
         let cluster = Cluster::start(credentials.clone()).await?;
-        let registry = Arc::new(Registry::default());
+        let registry = Arc::new(Registry::new(limits));
         let pages = http::router(Arc::clone(&cluster), Arc::clone(&registry));
 
-        let tasks = TasksServer::new(TaskService(Arc::clone(&cluster))).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let tasks = TasksServer::new(WhileLeading(TaskService(Arc::clone(&cluster)), Arc::clone(&registry)))
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
         let driver = Arc::new(Driver { engine, cluster, settings, planners });
-        let jobs = JobsServer::new(JobService { registry: Arc::clone(&registry), driver });
+        let jobs = JobsServer::new(JobService { registry: Arc::clone(&registry), driver: Arc::clone(&driver) });
         let services =
             transport::server().add_service(InterceptedService::new(tasks, credentials.node_guard())).add_service(
                 InterceptedService::new(jobs.max_decoding_message_size(MAX_MESSAGE_BYTES), credentials.client_guard()),
             );
-        let stopped = async {
+        self.election.prepare(&registry, &driver).await?;
+        let candidate = LeaderInfo { address: self.address, http_url: self.http_url, epoch: 0 };
+        let stopping = CancellationToken::new();
+        let stop = async {
             stop.await;
-            registry.cancel_all().await;
+            stopping.cancel();
+            std::future::pending().await
         };
         tokio::select! {
             ended = services.serve_with_incoming(listener.incoming()) => ended.map_err(Error::failed),
             ended = axum::serve(http_listener, pages) => ended.map_err(Error::failed),
-            () = stopped => Ok(()),
+            ended = self.election.run(&registry, &driver, candidate, &stopping) => ended,
+            never = stop => never,
         }
     }
 }

@@ -3,54 +3,52 @@
 use std::sync::Arc;
 
 use headrace_plan::job::Event;
-use headrace_proto::jobs::{AllJobs, JobId, JobList, JobLog, JobStatus, Jobs, Submission, Update};
+use headrace_proto::jobs::{
+    AllJobs, JobId, JobList, JobLog, JobStatus, Jobs, Receipt, Role, Submission, Update, WhoLeads,
+};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
-use super::driver::Owner;
-use super::registry::JobRecord;
-use super::{Driver, Registry};
+use super::record::History;
+use super::relay::Owner;
+use super::{Driver, JobRecord, Registry};
 
-const LONGEST_NAME: usize = 1000;
 const UPDATES_IN_FLIGHT: usize = 4;
 
 type Reply<T> = Result<Response<T>, Status>;
 type Updates = ReceiverStream<Result<Update, Status>>;
 
+#[derive(Clone)]
 pub struct JobService {
     pub registry: Arc<Registry>,
     pub driver: Arc<Driver>,
 }
 
-impl JobService {
-    fn start(&self, Submission { id, mut spec }: Submission, owner: Option<Owner>) -> Result<Arc<JobRecord>, Status> {
-        if spec.name.len().max(id.0.len()) > LONGEST_NAME {
-            return Err(Status::invalid_argument(format!("A job's name may have at most {LONGEST_NAME} bytes.")));
-        }
-        self.driver.complete(&mut spec).map_err(|error| Status::invalid_argument(error.message))?;
-        let (record, is_new) = self.registry.admit(id, &spec.name)?;
-        if is_new {
-            tokio::spawn(Arc::clone(&self.driver).drive(Arc::clone(&record), spec, owner));
-        } else if let Some(client) = owner {
-            tokio::spawn(replay(Arc::clone(&record), client));
-        }
-        Ok(record)
+impl History {
+    /// The kept events but for the first `skipped`, and where the job is now.
+    pub(super) fn updates(&self, skipped: usize) -> Vec<Update> {
+        let marker = |index| Update::Statement { index, needs_receipt: false };
+        let events = self.kept.events[skipped..].iter();
+        let events = events.flat_map(|(index, event)| [marker(*index), Update::Event(event.clone())]);
+        events
+            .chain([marker(self.statement)])
+            .chain(self.status.progress.map(Event::Progress).map(Update::Event))
+            .chain(self.status.outcome.clone().map(Update::Ended))
+            .collect()
     }
 }
 
 /// Sends what the job has said so far, and then the rest as it comes.
 async fn replay(record: Arc<JobRecord>, client: Owner) -> Option<()> {
-    let mut history = record.history();
+    let mut history = record.history.subscribe();
     let mut sent = 0;
+    client.send(Ok(Update::Accepted { is_durable: record.traits.is_durable })).await.ok()?;
     loop {
         let (updates, has_ended) = {
             let history = history.borrow_and_update();
-            let unsent = history.events[sent..].iter().cloned().chain(history.status.progress.map(Event::Progress));
-            sent = history.events.len();
-            let ending = history.status.outcome.clone().map(Update::Ended);
-            let has_ended = ending.is_some();
-            (unsent.map(Update::Event).chain(ending).collect::<Vec<_>>(), has_ended)
+            let updates = history.updates(std::mem::replace(&mut sent, history.kept.events.len()));
+            (updates, history.status.outcome.is_some())
         };
         for update in updates {
             client.send(Ok(update)).await.ok()?;
@@ -59,8 +57,10 @@ async fn replay(record: Arc<JobRecord>, client: Owner) -> Option<()> {
             return Some(());
         }
         tokio::select! {
+            biased;
             changed = history.changed() => changed.ok()?,
             () = client.closed() => return None,
+            () = record.term.over.cancelled() => return None,
         }
     }
 }
@@ -68,16 +68,40 @@ async fn replay(record: Arc<JobRecord>, client: Owner) -> Option<()> {
 #[tonic::async_trait]
 impl Jobs for JobService {
     type RunStream = Updates;
+    type RejoinStream = Updates;
     type FollowStream = Updates;
+
+    async fn role(&self, _: Request<WhoLeads>) -> Reply<Role> {
+        Ok(Response::new(self.registry.role()))
+    }
 
     async fn run(&self, request: Request<Submission>) -> Reply<Updates> {
         let (owner, updates) = mpsc::channel(UPDATES_IN_FLIGHT);
-        self.start(request.into_inner(), Some(owner))?;
+        if let (record, Some(client)) = self.registry.admit(&self.driver, request.into_inner(), Some(owner)).await? {
+            tokio::spawn(replay(record, client));
+        }
         Ok(Response::new(updates.into()))
     }
 
+    async fn rejoin(&self, request: Request<Submission>) -> Reply<Updates> {
+        let Submission { id, mut spec } = request.into_inner();
+        let record = self.registry.find(&id)?;
+        self.driver.complete(&mut spec).map_err(super::admission::refusal)?;
+        let (owner, updates) = mpsc::channel(UPDATES_IN_FLIGHT);
+        if let Some(client) = record.offer(spec, owner) {
+            tokio::spawn(replay(record, client));
+        }
+        Ok(Response::new(updates.into()))
+    }
+
+    async fn confirm(&self, request: Request<Receipt>) -> Reply<Receipt> {
+        let receipt = request.into_inner();
+        self.registry.find(&receipt.id)?.history.send_modify(|history| history.confirmed = receipt.statement);
+        Ok(Response::new(receipt))
+    }
+
     async fn submit(&self, request: Request<Submission>) -> Reply<JobStatus> {
-        Ok(Response::new(self.start(request.into_inner(), None)?.status()))
+        Ok(Response::new(self.registry.admit(&self.driver, request.into_inner(), None).await?.0.status()))
     }
 
     async fn follow(&self, request: Request<JobId>) -> Reply<Updates> {
@@ -87,7 +111,9 @@ impl Jobs for JobService {
     }
 
     async fn list(&self, _: Request<AllJobs>) -> Reply<JobList> {
-        Ok(Response::new(self.registry.all().iter().map(|job| job.status()).collect()))
+        let jobs = self.registry.all();
+        self.registry.term()?;
+        Ok(Response::new(jobs.iter().map(|job| job.status()).collect()))
     }
 
     async fn status(&self, request: Request<JobId>) -> Reply<JobStatus> {
@@ -95,15 +121,15 @@ impl Jobs for JobService {
     }
 
     async fn logs(&self, request: Request<JobId>) -> Reply<JobLog> {
-        let history = self.registry.find(request.get_ref())?.history();
-        let note = |event: &Event| if let Event::Note(text) = event { Some(text.clone()) } else { None };
-        let notes = history.borrow().events.iter().filter_map(note).collect();
-        Ok(Response::new(notes))
+        Ok(Response::new(self.registry.find(request.get_ref())?.notes()))
     }
 
     async fn kill(&self, request: Request<JobId>) -> Reply<JobStatus> {
         let job = self.registry.find(request.get_ref())?;
         job.kill().await;
+        if !job.has_ended() {
+            return Err(Status::unavailable("This scheduler no longer leads"));
+        }
         Ok(Response::new(job.status()))
     }
 }

@@ -303,7 +303,10 @@ pub(super) fn work_folder_beside(table: &Location) -> Option<Location> {
     let (path, parent) = (table.local_path()?, table.parent()?);
     let device = |path: &Path| fs::metadata(path).ok().map(|found| found.dev());
     let is_mount_point = device(&path).is_some_and(|own| Some(own) != device(&path.join("..")).or(Some(own)));
-    parent.join(&format!(".{}.headrace", table.name())).ok().filter(|_| !is_mount_point)
+    parent
+        .join(&format!(".{}.headrace", table.name()))
+        .ok()
+        .filter(|work| !is_mount_point && crate::confinement::check(work).is_ok())
 }
 
 /// Waits for other local commits to the folder, where its file system has locks. The holder may be frozen,
