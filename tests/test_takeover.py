@@ -1,0 +1,297 @@
+"""Jobs that outlast their scheduler: the two stores, the election, and resuming a script at any point."""
+
+import base64
+import json
+import random
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+from failover import PATIENCE, Deployment, Etcd, Node, finish, unused_port
+from harness import Headrace, wait_until
+
+ENDLESS = "SELECT max(sha2(CAST(id AS STRING), 512)) FROM range(100000000000)"
+CSV = ("--format", "csv")
+
+
+@pytest.fixture(scope="module")
+def etcd(tmp_path_factory):
+    with Etcd(tmp_path_factory.mktemp("etcd") / "member") as member:
+        yield member
+
+
+@pytest.fixture(params=["disk", "etcd"])
+def store(request):
+    """The tests that use it are the contract of a job store."""
+    return request.getfixturevalue("etcd").url if request.param == "etcd" else None
+
+
+def replace_leader(cluster):
+    """Stop the leader, and wait until another process serves."""
+    leader = cluster.leader
+    starts = leader.log.count("Listening")
+    leader.signal(signal.SIGTERM)
+    leader.start()
+    wait_until(lambda: leader.log.count("Listening") > starts)
+
+
+def stored_keys(cluster, etcd):
+    if (cluster.folder / "state").exists():
+        return [path.name for path in (cluster.folder / "state/jobs").glob("[!.]*")]
+    return etcd.ctl("get", "--prefix", "--keys-only", f"{cluster.prefix}/jobs/").decode().split()
+
+
+def test_history_outlasts_the_scheduler_and_is_bounded(tmp_path, store, etcd):
+    with Deployment(tmp_path, store, executors=1, flags=["--history-jobs", 3]) as cluster:
+        headrace = cluster.headrace
+        for name in ("forgotten", "waited for"):
+            headrace.run("sql", "-e", "SELECT 1", "--name", name)
+        good, bad = cluster.detach("SELECT 41 + 1"), cluster.detach("SELECT 1 / (id - 3) FROM range(9)")
+        outcomes = [headrace.run("jobs", "wait", job, status=None) for job in (good, bad)]
+        wait_until(lambda: len(stored_keys(cluster, etcd)) == 2 * 3)
+        before = headrace.jobs("list")
+        replace_leader(cluster)
+        assert headrace.jobs("list") == before
+        assert [job["state"] for job in before] == ["succeeded", "succeeded", "failed"]
+        for job, old in zip((good, bad), outcomes, strict=True):
+            new = headrace.run("jobs", "wait", job, status=old.returncode)
+            assert (new.stdout, new.stderr) == (old.stdout, old.stderr)
+
+
+def test_a_detached_job_resumes_and_a_killed_one_stays_dead(tmp_path, store):
+    with Deployment(tmp_path, store, executors=0, flags=["--max-jobs", 2]) as cluster:
+        headrace = cluster.headrace
+        kept, killed = cluster.detach("SELECT count(*) FROM range(7) GROUP BY id % 1", *CSV), cluster.detach(ENDLESS)
+        assert "limit of 2 jobs" in headrace.error("SELECT 1")
+        assert headrace.jobs("kill", killed)["state"] == "killed"
+        replace_leader(cluster)
+        cluster.add_executor()
+        assert headrace.run("jobs", "wait", kept).stdout == "count(1)\n7\n"
+        assert [(job["state"], job["takeovers"]) for job in headrace.jobs("list")] == [("succeeded", 1), ("killed", 0)]
+
+
+def test_a_record_that_cannot_be_read_harms_no_other(tmp_path):
+    with Deployment(tmp_path, executors=1) as cluster:
+        cluster.headrace.run("sql", "-e", "SELECT 1")
+        strangers = {"1-a.job": b"\x01cut short", "2-b.job": b"\x09later"}
+        for name, content in strangers.items():
+            (tmp_path / "state/jobs" / name).write_bytes(content)
+        replace_leader(cluster)
+        assert len(cluster.headrace.jobs("list")) == 1
+        assert "it has version 9" in cluster.leader.log
+        assert all((tmp_path / "state/jobs" / name).exists() for name in strangers)
+
+
+def test_schedulers_on_one_host_keep_apart(tmp_path):
+    home = {"HOME": tmp_path, "XDG_STATE_HOME": None}
+    ports = [unused_port(), unused_port(), 0]
+    quiet = ["--http-port", 0, "--connect-port", 0]
+    nodes = [Node(tmp_path, f"on{port}", ["scheduler", "--port", port, *quiet], home) for port in ports]
+    try:
+        wait_until(lambda: all("Listening" in node.log for node in nodes))
+        first, second = (Headrace(tmp_path, f"headrace://127.0.0.1:{port}") for port in ports[:2])
+        first.run("sql", "-e", "SHOW DATABASES")
+        assert (len(first.jobs("list")), len(second.jobs("list"))) == (1, 0)
+        folders = sorted((tmp_path / ".local/state/headrace").iterdir())
+        assert [folder.name for folder in folders] == sorted(f"scheduler-127.0.0.1-{port}" for port in ports[:2])
+        refusal = first.run("scheduler", "--port", 0, *quiet, "--state-dir", folders[0], status=2).stderr
+        assert "another scheduler uses it" in refusal
+    finally:
+        for node in nodes:
+            node.signal(signal.SIGKILL)
+
+
+SCRIPT = """
+CREATE DATABASE shop;
+USE shop;
+SET spark.sql.ansi.enabled = false;
+CREATE TABLE sales PARTITIONED BY (p) AS SELECT id, id % 3 AS p FROM range(30);
+DECLARE first_count = (SELECT count(*) FROM sales);
+CREATE TEMPORARY VIEW doubled AS SELECT id * 2 AS id FROM sales;
+INSERT INTO sales SELECT id + 100, 3 FROM doubled;
+ALTER TABLE sales DROP PARTITION (p = 0);
+ALTER TABLE sales ADD COLUMNS (note STRING);
+CREATE TABLE totals USING delta LOCATION '${place}/totals' AS SELECT p, sum(id) AS n FROM sales GROUP BY p;
+UPDATE totals SET n = n + first_count WHERE p > 1;
+CREATE TABLE outside USING parquet PARTITIONED BY (p) LOCATION '${place}/outside' AS SELECT id, p FROM sales;
+CREATE VIEW seen AS SELECT * FROM totals;
+INSERT OVERWRITE outside SELECT id + 1, p FROM outside;
+TRUNCATE TABLE sales;
+DROP TABLE sales;
+CREATE TABLE sales AS SELECT first_count AS id, 1 / 0 AS nothing;
+DELETE FROM totals WHERE p = 1;
+SELECT * FROM sales;
+SELECT * FROM seen ORDER BY p;
+SELECT * FROM totals VERSION AS OF 1 ORDER BY p;
+SELECT p, count(*), sum(id) FROM outside GROUP BY p ORDER BY p
+"""
+
+
+def test_a_script_survives_crashes_between_any_two_changes(tmp_path, s3):
+    def options(name):
+        place = f"s3://lake/crashes/{name}"
+        return (*CSV, "--param", f"place={place}", "--conf", f"spark.sql.warehouse.dir={place}/warehouse")
+
+    def crash_often(seed):
+        chance = random.Random(seed)
+        with Deployment(tmp_path / str(seed), executors=1, s3=s3) as cluster:
+            scheduler, left = cluster.leader, [0]
+
+            def is_due(request):
+                left[0] -= request.node == scheduler.name and request.method in ("PUT", "POST", "DELETE")
+                return left[0] == 0
+
+            def set_trap():
+                left[0] = chance.randint(3, 22)
+                return cluster.proxy.trap(is_due, holds_reply=chance.random() < 0.6)
+
+            trap = set_trap()
+            job = cluster.detach(SCRIPT, *options(seed))
+            client = cluster.start("jobs", "wait", job)
+            crashes = 0
+            while trap.wait(unless=lambda: client.poll() is not None):
+                scheduler.signal(signal.SIGKILL)
+                crashes += 1
+                trap = set_trap() if crashes < 9 else cluster.proxy.trap(lambda _: False)
+                scheduler.start()
+            assert crashes >= 4
+            return finish(client)[0]
+
+    answer = Headrace(tmp_path, env=s3.variables).run("sql", "-e", SCRIPT, *options("undisturbed")).stdout
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(crash_often, range(3))) == [answer] * 3
+
+
+def test_a_resumed_statement_keeps_its_clock_variables_and_delta_versions(tmp_path, embedded):
+    embedded.sql("CREATE TABLE t USING delta AS SELECT 1 AS id")
+    script = """
+        DECLARE drawn = rand();
+        SELECT sum(id), max(unix_micros(current_timestamp())) FROM t;
+        SELECT sum(id) FROM t"""
+    with Deployment(tmp_path, executors=0) as cluster:
+        job = cluster.detach(script, *CSV)
+        wait_until(lambda: any("Waiting for an executor" in line for line in cluster.headrace.jobs("logs", job)))
+        stopped_at = time.time()
+        replace_leader(cluster)
+        embedded.sql("INSERT INTO t VALUES (10)")
+        cluster.add_executor()
+        _, pinned, _, latest = cluster.headrace.run("jobs", "wait", job).stdout.splitlines()
+        total, clock = map(int, pinned.split(","))
+        assert (total, latest) == (1, "11")
+        assert clock < stopped_at * 1e6
+
+
+def test_a_flow_that_replaced_its_input_is_not_run_again(tmp_path, s3):
+    folder = "s3://lake/replaced"
+    (tmp_path / "seed.sql").write_text("SELECT 1 AS old")
+    Headrace(tmp_path, env=s3.variables).run("submit", "seed.sql", "--output", folder)
+    place = {"kind": "parquet", "value": folder}
+    stages = [{"sql": "SELECT old + 1 AS new FROM __THIS__"}]
+    flow = {"name": "again", "input": place, "tasks": [{"stages": stages}], "output": place | {"mode": "overwrite"}}
+    with Deployment(tmp_path, executors=1, s3=s3) as cluster:
+        trap = cluster.proxy.trap(lambda request: request.is_copy)
+        job = cluster.headrace.submit(flow, "--deploy-mode", "cluster").stdout.strip()
+        trap.wait()
+        cluster.leader.signal(signal.SIGKILL)
+        cluster.leader.start()
+        wait_until(lambda: cluster.leader.log.count("Listening") == 2)
+        assert "wrote 1 row" in cluster.headrace.run("jobs", "wait", job).stderr
+        assert cluster.headrace.rows(f"SELECT new FROM parquet.`{folder}`") == [(2,)]
+
+
+def test_a_client_sends_its_password_again_and_sees_a_large_result_once(tmp_path, etcd, s3):
+    secret = "hush-a-bye"
+    Headrace(tmp_path, env=s3.variables).sql("CREATE TABLE delta.`s3://lake/gate` USING delta AS SELECT 1 AS id")
+    script = """
+        SELECT id, uuid() FROM range(5000);
+        SELECT concat('${db.password}', id) AS seen FROM delta.`s3://lake/gate`"""
+    with Deployment(tmp_path, etcd.url, executors=1, s3=s3, conf={"db.password": secret}) as cluster:
+        (tmp_path / "job.sql").write_text(script)
+        refusal = cluster.headrace.run("submit", "job.sql", "--deploy-mode", "cluster", status=2).stderr
+        assert "etcd must not keep" in refusal
+        trap = cluster.proxy.trap(lambda request: request.node == "executor0")
+        with open(tmp_path / "out.csv", "wb") as out:
+            client = cluster.start("sql", "-e", script, *CSV, stdout=out)
+        trap.wait()
+        replace_leader(cluster)
+        messages = client.communicate(timeout=PATIENCE)[1].decode()
+        assert client.returncode == 0 and "goes on with statement 2" in messages, messages
+        lines = (tmp_path / "out.csv").read_text().splitlines()
+        assert sorted(int(line.split(",")[0]) for line in lines[1:-2]) == list(range(5000))
+        assert lines[-2:] == ["seen", f"{secret}1"]
+        history = b"".join(stored_values(etcd, cluster.prefix))
+        assert b"job-" in history and secret.encode() not in history
+        assert not any(secret in node.log for node in cluster.nodes.values())
+
+
+def stored_values(etcd, prefix):
+    """Every value that the cluster's jobs have ever had, uncompressed."""
+
+    def read(*words):
+        return json.loads(etcd.ctl("get", "--prefix", f"{prefix}/", "-w", "json", *words))
+
+    now = read()
+    for revision in range(min(found["create_revision"] for found in now["kvs"]), now["header"]["revision"] + 1):
+        for found in read(f"--rev={revision}").get("kvs", []):
+            if found["mod_revision"] == revision and b"/jobs/" in base64.b64decode(found["key"]):
+                yield pa.input_stream(pa.py_buffer(base64.b64decode(found["value"])[1:]), compression="zstd").read()
+
+
+def test_a_standby_sends_callers_on_and_etcd_limits_a_job(tmp_path, etcd):
+    with Deployment(tmp_path, etcd.url, executors=1) as cluster:
+        (standby,) = [n for n, node in enumerate(cluster.schedulers) if node is not cluster.leader]
+        wait_until(lambda: f"leader is at 127.0.0.1:{cluster.ports[1 - standby]}" in cluster.schedulers[standby].log)
+        assert Headrace(tmp_path, f"headrace://127.0.0.1:{cluster.ports[standby]}").rows("SELECT 3") == [(3,)]
+        (tmp_path / "large.sql").write_text(f"SELECT 1 /* {random.Random(0).randbytes(2 << 20).hex()} */")
+        refusal = cluster.headrace.run("submit", "large.sql", "--deploy-mode", "cluster", status=2).stderr
+        assert "etcd keeps at most 1400 KiB" in refusal
+        assert len(cluster.headrace.jobs("list")) == 1
+
+
+def test_the_cluster_outlasts_a_member_of_etcd(tmp_path):
+    members = [Etcd(tmp_path / f"etcd{number}") for number in range(3)]
+    for member in members:
+        member.peers = members
+        member.start()
+    try:
+        with Deployment(tmp_path, ",".join(member.url for member in members), 1, executors=1) as cluster:
+            assert cluster.headrace.rows("SELECT 1") == [(1,)]
+            for member in members[:2]:
+                member.stop()
+                assert cluster.headrace.rows("SELECT 2") == [(2,)]
+                member.start()
+            assert [job["state"] for job in cluster.headrace.jobs("list")] == ["succeeded"] * 3
+    finally:
+        for member in members:
+            member.__exit__()
+
+
+def test_etcd_with_tls_and_a_user_confined_to_the_prefix(tmp_path, embedded):
+    certificates = tmp_path / "certificates"
+    embedded.run("certs", certificates, "--host", "127.0.0.1")
+    flags = ["--client-cert-auth", "--trusted-ca-file", certificates / "ca.crt", "--bcrypt-cost=4"]
+    with Etcd(tmp_path / "etcd", certificates, flags) as etcd:
+        for command in (
+            "user add root:root-password",
+            "role add root",
+            "user grant-role root root",
+            "user add worker:hush-a-bye",
+            "role add jobs",
+            "role grant-permission jobs --prefix readwrite /tests/",
+            "user grant-role worker jobs",
+            "auth enable",
+        ):
+            etcd.ctl(*command.split())
+        access, password = ["--etcd-tls-dir", certificates, "--etcd-user", "worker"], "HEADRACE_ETCD_PASSWORD"
+        with Deployment(tmp_path, etcd.url, 1, executors=1, flags=access, env={password: "hush-a-bye"}) as cluster:
+            assert cluster.headrace.rows("SELECT 1") == [(1,)]
+            # A restart makes etcd forget its tokens.
+            etcd.stop()
+            etcd.start()
+            assert cluster.headrace.rows("SELECT 2") == [(2,)]
+        scheduler = ["scheduler", "--port", 0, "--http-port", 0, "--connect-port", 0, "--etcd", etcd.url, *access]
+        assert "authentication failed" in embedded.run(*scheduler, env={password: "wrong"}, status=2).stderr
+        assert "permission denied" in embedded.run(*scheduler, env={password: "hush-a-bye"}, status=2).stderr
+        assert password in embedded.run(*scheduler, status=2).stderr
