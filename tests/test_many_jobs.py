@@ -44,7 +44,7 @@ def test_servers_return_to_where_they_began(tmp_path):
         with ThreadPoolExecutor(CLIENTS) as clients:
             # These fill the history, and open the connections between the servers.
             list(clients.map(run, range(JOBS, JOBS + 2 * REMEMBERED)))
-            wait_until(lambda: state()[1][1] == 2 * REMEMBERED + 1)
+            wait_until(lambda: state()[1][1] == REMEMBERED + 1)
             before, files_before = state()
             list(clients.map(run, range(JOBS)))
         try:

@@ -50,7 +50,7 @@ def test_history_outlasts_the_scheduler_and_is_bounded(tmp_path, store, etcd):
             headrace.run("sql", "-e", "SELECT 1", "--name", name)
         good, bad = cluster.detach("SELECT 41 + 1"), cluster.detach("SELECT 1 / (id - 3) FROM range(9)")
         outcomes = [headrace.run("jobs", "wait", job, status=None) for job in (good, bad)]
-        wait_until(lambda: len(stored_keys(cluster, etcd)) == 2 * 3)
+        wait_until(lambda: len(stored_keys(cluster, etcd)) == 3)
         before = headrace.jobs("list")
         replace_leader(cluster)
         assert headrace.jobs("list") == before

@@ -182,6 +182,8 @@ pub struct SchedulerArgs {
     #[command(flatten)]
     pub conf: ConfArgs,
     #[command(flatten)]
+    pub log: crate::logs::LogArgs,
+    #[command(flatten)]
     pub keeping: KeepingArgs,
 }
 

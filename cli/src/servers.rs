@@ -17,8 +17,8 @@ use crate::console::print;
 use crate::launch::Interrupts;
 
 pub fn scheduler(args: SchedulerArgs) -> Result<()> {
-    let SchedulerArgs { node, roots, port, http_port, connect_port, keeping, access, conf } = args;
-    start_log()?;
+    let SchedulerArgs { node, roots, port, http_port, connect_port, keeping, access, conf, log } = args;
+    log.start()?;
     let (limits, keeping) = (keeping.limits(), keeping.keeping()?);
     if connect_port.is_some_and(|port| port != 0) {
         warn!("This version has no Spark Connect server, so --connect-port opens nothing.");
@@ -41,7 +41,7 @@ pub fn scheduler(args: SchedulerArgs) -> Result<()> {
         let options =
             SchedulerOptions { node, port, http_port, resources, settings, limits, planners: planners.clone() };
         let scheduler = Scheduler::bind(options, keeping).await?;
-        info!("Probes and metrics are at {}.", scheduler.http_url);
+        info!("The page, the API and the metrics are at {}.", scheduler.http_url);
         print(format!("Listening on headrace://{}\n", scheduler.address).as_bytes())?;
         scheduler.serve(interrupts.next()).await
     })

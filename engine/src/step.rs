@@ -60,6 +60,12 @@ impl<'a> Step<'a> {
                 let stages = job.unless_cancelled(self.explain(*statement)).await?;
                 Rows::of_text(&["plan"], &[vec![&stages]]).map(StepOutcome::Rows)
             }
+            Statement::ExplainAnalyze(query) => {
+                let plan =
+                    self.physical_plan(job.unless_cancelled(resolve(&query, &self.context())).await?.plan).await?;
+                let analysis = job.unless_cancelled(job.runner.analyze(plan, &self.session.settings)).await?;
+                Rows::of_text(&["plan"], &[vec![&analysis]]).map(StepOutcome::Rows)
+            }
             Statement::Command(command) => Ok(match self.command(*command).await? {
                 Outcome::Done => StepOutcome::Rows(Rows::none()),
                 Outcome::Rows { fields, batches } => StepOutcome::Rows(Rows::of_batches(fields, batches)),

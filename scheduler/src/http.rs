@@ -13,7 +13,7 @@ pub fn router(cluster: Arc<Cluster>, registry: Arc<Registry>) -> Router {
         "/metrics",
         get(move || {
             std::future::ready(
-                crate::metrics::render(&cluster, registry.running_count(), true)
+                crate::metrics::render(&cluster, registry.running_count(), registry.term().is_ok())
                     .map(|text| ([("content-type", crate::metrics::CONTENT_TYPE)], text))
                     .map_err(|error| error.to_string()),
             )

@@ -17,6 +17,7 @@ mod metrics;
 mod runner;
 mod stages;
 mod store;
+mod trace;
 
 use std::sync::Arc;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use headrace_engine::{Checkpoint, Engine, Events, Job, Journal};
 use headrace_plan::job::{Event, Report};
-use headrace_plan::secrets::holds_secrets;
+use headrace_plan::secrets::{Secrets, holds_secrets};
 use headrace_plan::settings::names_a_store;
 use headrace_plan::{Error, JobSpec, Result, Settings};
 use tokio::runtime::Handle;
@@ -124,6 +124,7 @@ impl Driver {
         spec: JobSpec,
         journal: Arc<Journal>,
     ) -> Result<Report> {
+        record.trace.hide(Secrets::of(&spec));
         let (events, heard) = Events::channel();
         let (planners, span) = (self.planners.clone(), info_span!("job", job = %record.id));
         relay.serve(planners.spawn(self.run(record, spec, events, journal).instrument(span)), heard).await

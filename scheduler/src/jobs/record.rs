@@ -14,6 +14,7 @@ use tracing::{info, warn};
 use super::registry::Term;
 use super::relay::Owner;
 use super::stored::{JOB, Kept, Key, SPEC, StoredJob};
+use crate::trace::{JobDetail, JobTrace};
 
 /// Of notes and output together, for each job.
 const MOST_KEPT_BYTES: usize = 64 << 10;
@@ -22,6 +23,7 @@ const MOST_KEPT_STAGES: usize = 1000;
 pub struct JobRecord {
     pub id: JobId,
     pub cancel: CancellationToken,
+    pub trace: Arc<JobTrace>,
     pub(super) key: Key,
     pub(super) term: Arc<Term>,
     pub(super) traits: Traits,
@@ -54,21 +56,21 @@ impl JobRecord {
         let submitted_at = chrono::Utc::now().timestamp_millis();
         let status = JobStatus { id, name, submitted_at, ..JobStatus::default() };
         let history = History { status, kept: Kept::default(), statement: 0, confirmed: 0, is_accepted: None };
-        Self::with(term, Key::new(), traits, history)
+        Self::with(term, Key::new(), traits, history, JobDetail::default())
     }
 
     pub(super) fn restore(term: &Arc<Term>, key: Key, job: StoredJob) -> (Self, Option<Checkpoint>) {
-        let StoredJob { status, kept, checkpoint, is_detached, has_secrets } = job;
+        let StoredJob { status, kept, checkpoint, is_detached, has_secrets, detail } = job;
         let statement = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.done);
         let traits = Traits { is_detached, is_durable: checkpoint.is_some(), has_secrets };
         let history = History { status, kept, statement, confirmed: 0, is_accepted: Some(true) };
-        (Self::with(term, key, traits, history), checkpoint)
+        (Self::with(term, key, traits, history, detail), checkpoint)
     }
 
-    fn with(term: &Arc<Term>, key: Key, traits: Traits, history: History) -> Self {
+    fn with(term: &Arc<Term>, key: Key, traits: Traits, history: History, detail: JobDetail) -> Self {
         let (id, history) = (history.status.id.clone(), watch::Sender::new(history));
-        let cancel = term.over.child_token();
-        Self { id, cancel, key, term: Arc::clone(term), traits, history, vacancy: Mutex::default() }
+        let (cancel, trace) = (term.over.child_token(), JobTrace::restored(&id.0, detail));
+        Self { id, cancel, trace, key, term: Arc::clone(term), traits, history, vacancy: Mutex::default() }
     }
 
     pub fn status(&self) -> JobStatus {
@@ -127,17 +129,17 @@ impl JobRecord {
 
     /// Stores the job as running.
     pub(super) async fn save(&self, checkpoint: Option<Checkpoint>) -> Result<()> {
-        self.store(self.status(), checkpoint).await
+        self.store(self.status(), checkpoint, JobDetail::default()).await
     }
 
-    async fn store(&self, status: JobStatus, checkpoint: Option<Checkpoint>) -> Result<()> {
+    async fn store(&self, status: JobStatus, checkpoint: Option<Checkpoint>, detail: JobDetail) -> Result<()> {
         let mut kept = self.history.borrow().kept.clone();
         if self.traits.has_secrets {
             kept.events.retain(|(_, event)| !matches!(event, Event::Output(_)));
         }
         let status = JobStatus { progress: None, ..status };
         let Traits { is_detached, has_secrets, .. } = self.traits;
-        let job = StoredJob { status, kept, checkpoint, is_detached, has_secrets };
+        let job = StoredJob { status, kept, checkpoint, is_detached, has_secrets, detail };
         self.term.check()?;
         self.key.put(self.term.store.as_ref(), JOB, &job).await
     }
@@ -145,12 +147,13 @@ impl JobRecord {
     /// Says whether the job has ended. It has not if the term was over first, so that it is the next leader's.
     pub(super) async fn end(&self, outcome: Result<Report>) -> bool {
         let status = JobStatus { progress: None, outcome: Some(outcome), ..self.status() };
-        if let Err(error) = self.store(status.clone(), None).await {
+        if let Err(error) = self.store(status.clone(), None, self.trace.seal()).await {
             if self.term.check().is_err() {
                 return false;
             }
             warn!(job = %self.id, "The job's end could not be stored. {error}");
         }
+        self.term.counters.count_job(status.state(), status.seconds);
         info!(job = %self.id, state = status.state(), "A job ended.");
         self.history.send_modify(|history| history.status = status);
         if self.traits.is_detached {

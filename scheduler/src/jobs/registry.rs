@@ -16,6 +16,7 @@ use tracing::{info, warn};
 use super::record::Traits;
 use super::stored::{JOB, Key, PARTS, SPEC, StoredJob};
 use super::{Driver, JobRecord};
+use crate::metrics::Counters;
 use crate::store::JobStore;
 
 const CONCURRENT_READS: usize = 32;
@@ -51,6 +52,7 @@ pub struct Term {
     /// This scheduler, unless it runs alone.
     pub elected: Option<LeaderInfo>,
     pub(super) drivers: TaskTracker,
+    pub(super) counters: Counters,
 }
 
 impl Term {
@@ -105,7 +107,8 @@ impl Registry {
         elected: Option<LeaderInfo>,
         driver: &Arc<Driver>,
     ) -> Result<()> {
-        let term = Arc::new(Term { store, over: CancellationToken::new(), elected, drivers: TaskTracker::new() });
+        let (over, counters) = (CancellationToken::new(), driver.cluster.counters.clone());
+        let term = Arc::new(Term { store, over, elected, drivers: TaskTracker::new(), counters });
         let names = term.store.keys().await?;
         let stem = |name: &str, part| Some(name.strip_suffix(part)?.strip_suffix('.')?.to_owned());
         let keys: BTreeSet<String> = names.iter().filter_map(|name| stem(name, JOB)).collect();

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::store::JobStore;
+use crate::trace::JobDetail;
 
 const VERSION: u8 = 1;
 pub const JOB: &str = "job";
@@ -24,6 +25,8 @@ pub struct StoredJob {
     pub checkpoint: Option<Checkpoint>,
     pub is_detached: bool,
     pub has_secrets: bool,
+    /// Empty until the job ends.
+    pub detail: JobDetail,
 }
 
 /// Notes and output, for clients that come later.
