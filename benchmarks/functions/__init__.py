@@ -1,0 +1,1 @@
+"""Times one function at a time beside Spark."""
