@@ -79,7 +79,8 @@ def run(options: argparse.Namespace) -> int:
     """Returns the exit status: 1 if an answer differs or a call is slower than in Spark."""
     data = options.cache / f"functions-{options.rows}-v1"
     if not data.exists():
-        headrace(options, "-f", HERE / "rows.sql", f"--conf=rows={options.rows}", "--output", data)
+        rows = (HERE / "rows.sql").read_text().replace("${rows}", str(options.rows))
+        headrace(options, "-e", f"INSERT OVERWRITE DIRECTORY '{data}' USING parquet {rows}")
     chosen = {call: query for call, query in queries(options.rows) if any(t in call for t in options.only or [""])}
 
     def on_headrace(query: str) -> str:
