@@ -160,8 +160,8 @@ impl Job<'_> {
                 if is_shown { Audience::Client { row_limit: self.spec.row_limit } } else { Audience::Nobody };
             let run = async {
                 let text = substitute(source.text, &session.settings, &self.spec.arguments.params, dialect)?;
-                let statement = match (headrace_sql::parse_statement(&text, source.start, dialect)?, &self.spec.output)
-                {
+                let parsed = headrace_sql::parse_in_session(&text, source.start, dialect, session.scope.constants())?;
+                let statement = match (parsed, &self.spec.output) {
                     (statement, Some(folder)) if is_last => write_to(statement, folder)?,
                     (statement, _) => statement,
                 };

@@ -13,6 +13,7 @@
 
 mod codec;
 mod embedded;
+mod interruption;
 mod job;
 mod journal;
 mod profile;

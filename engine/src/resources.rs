@@ -93,7 +93,7 @@ impl Engine {
     /// The state in which plans are optimised and run.
     pub fn state(&self, config: SessionConfig, mode: Mode) -> SessionStateBuilder {
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(Arc::clone(&self.runtime));
-        headrace_operators::install(builder.with_default_features(), mode)
+        crate::interruption::interruptible(headrace_operators::install(builder.with_default_features(), mode))
             .with_query_planner(Arc::new(headrace_udf::PythonPlanner))
             .with_physical_optimizer_rule(Arc::new(GuardFilters))
     }

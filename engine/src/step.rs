@@ -119,7 +119,8 @@ impl QueryRunner for Step<'_> {
     }
 
     async fn physical_plan(&self, plan: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        self.job.unless_cancelled(self.job.runner.plan(&plan, &self.session.settings)).await
+        let planning = self.job.runner.plan(&plan, &self.session.settings);
+        self.job.unless_cancelled(crate::interruption::CANCEL.scope(self.job.cancel.clone(), planning)).await
     }
 
     async fn collect(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<RecordBatch>> {

@@ -60,7 +60,7 @@ pub fn case_when(branches: Vec<(Typed, Typed)>, otherwise: Option<Typed>, semant
         Ok(value.expr)
     };
     let branch = |(condition, then): (Typed, Typed)| {
-        if !matches!(condition.data_type, DataType::Boolean | DataType::Null) && semantics.dialect == Dialect::Spark {
+        if condition.data_type != DataType::Boolean && semantics.dialect == Dialect::Spark {
             let message = format!("A condition must be BOOLEAN, not {}.", sql_name(&condition.data_type));
             return Err(mismatch("UNEXPECTED_INPUT_TYPE", message));
         }
@@ -100,6 +100,9 @@ fn result_type<'a>(name: &str, values: impl Iterator<Item = &'a Typed>, semantic
 }
 
 fn if_else(mut call: Call) -> Result<Typed> {
+    if *call.type_of(0) == DataType::Null {
+        call.force_arg(0, &DataType::Boolean)?;
+    }
     case_when(vec![(call.take(0), call.take(1))], Some(call.take(2)), call.semantics)
 }
 
@@ -194,13 +197,21 @@ fn extreme(mut call: Call) -> Result<Typed> {
 }
 
 static EXTREME: Kernel = Kernel::prepared("extreme", |setup| {
-    let order = SortOptions { descending: setup.parameters()?, nulls_first: false };
+    // A NULL inside a value is the least, but one that is the whole value is skipped.
+    let descending: bool = setup.parameters()?;
+    let order = SortOptions { descending, nulls_first: !descending };
     body(move |args: &Args| {
         (1..args.count()).try_fold(args.array(0)?, |best: ArrayRef, index| {
             let next = args.array(index)?;
             let compare =
                 arrow::array::make_comparator(&normalize_array(&best)?, &normalize_array(&next)?, order).or_error()?;
-            let keeps_best = BooleanBuffer::collect_bool(args.rows(), |row| compare(row, row).is_le());
+            let mut keeps_best = BooleanBuffer::collect_bool(args.rows(), |row| compare(row, row).is_le());
+            if let Some(valid) = best.logical_nulls() {
+                keeps_best = &keeps_best & valid.inner();
+            }
+            if let Some(valid) = next.logical_nulls() {
+                keeps_best = &keeps_best | &!valid.inner();
+            }
             if keeps_best.count_set_bits() == args.rows() {
                 Ok(Arc::clone(&best))
             } else {

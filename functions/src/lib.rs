@@ -42,6 +42,8 @@ pub mod names;
 pub mod random;
 mod reference;
 pub mod semantics;
+pub mod size;
+pub mod spark_schema;
 #[cfg(test)]
 mod tests;
 pub mod text;

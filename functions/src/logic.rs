@@ -7,14 +7,16 @@
 
 use std::ops::Not;
 
+use arrow::datatypes::DataType as ArrowType;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::utils::split_binary;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr};
+use datafusion::logical_expr::utils::{conjunction, split_binary, split_conjunction_owned};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, cast};
 use headrace_plan::{DataType, Dialect, Result};
 
 use crate::conditional::lazy_case;
 use crate::errors::mismatch;
 use crate::kernel::KernelUdf;
+use crate::size::expr_size;
 use crate::types::sql_name;
 use crate::{Call, Family, Function, Typed};
 
@@ -27,12 +29,21 @@ pub(crate) static FAMILY: Family = Family {
             .named(|call| format!("({} IS NULL)", call.arg(0))),
         Function::scalar("isnotnull", 1, 1, |mut call| Ok(test(call.take(0).expr.is_not_null())))
             .named(|call| format!("({} IS NOT NULL)", call.arg(0))),
+        Function::scalar("isunknown", 1, 1, |call| test_truth(call, "isnull"))
+            .named(|call| format!("({} IS NULL)", call.arg(0))),
+        Function::scalar("isnotunknown", 1, 1, |call| test_truth(call, "isnotnull"))
+            .named(|call| format!("({} IS NOT NULL)", call.arg(0))),
     ],
     kernels: &[],
 };
 
 fn test(expr: Expr) -> Typed {
     Typed::new(expr, DataType::Boolean, false)
+}
+
+fn test_truth(mut call: Call, test: &str) -> Result<Typed> {
+    call.cast_arg(0, &DataType::Boolean)?;
+    call.semantics.call(test, call.args)
 }
 
 fn not(mut call: Call) -> Result<Typed> {
@@ -60,10 +71,30 @@ fn connect(mut call: Call) -> Result<Typed> {
     let (left, right) = (call.take(0), call.take(1));
     let operator = if call.name == "and" { Operator::And } else { Operator::Or };
     let guarded = match is_raising(&right.expr) {
+        true if operator == Operator::And && expr_size(&left.expr) > LARGEST_REPEATED_GUARD => {
+            guard_together(right.expr, &split_binary(&left.expr, operator))
+        }
         true => guard(right.expr, &split_binary(&left.expr, operator), operator),
         false => right.expr,
     };
     Ok(Typed::new(binary_expr(left.expr, operator, guarded), DataType::Boolean, left.nullable || right.nullable))
+}
+
+/// Guards inside guards multiply, so past this many nodes the conjuncts share one.
+const LARGEST_REPEATED_GUARD: usize = 100;
+
+/// As [`guard`], with one guard for all the conjuncts that can fail and are no join's key.
+fn guard_together(condition: Expr, earlier: &[&Expr]) -> Expr {
+    let (shared, own): (Vec<_>, Vec<_>) =
+        split_conjunction_owned(condition).into_iter().partition(|term| is_raising(term) && !is_join_key(term));
+    let own = own.into_iter().map(|term| if is_raising(&term) { guard(term, earlier, Operator::And) } else { term });
+    // The cast changes nothing, but keeps the conjunction from being split again.
+    let shared = conjunction(shared).map(|terms| guard(cast(terms, ArrowType::Boolean), earlier, Operator::And));
+    conjunction(own.chain(shared)).unwrap_or_default()
+}
+
+fn is_join_key(term: &Expr) -> bool {
+    matches!(term, Expr::BinaryExpr(binary) if may_join(&binary.left, binary.op, &binary.right))
 }
 
 /// Keeps from `condition` the rows that `earlier` terms, joined by `operator`, have decided.
@@ -92,7 +123,6 @@ fn guard(condition: Expr, earlier: &[&Expr], operator: Operator) -> Expr {
             binary_expr(side(*left), op, side(*right))
         }
         other => {
-            let is_join_key = |term: &Expr| matches!(term, Expr::BinaryExpr(b) if may_join(&b.left, b.op, &b.right));
             let is_usable = |term: &&Expr| operator == Operator::Or || !(is_join_key(term) || term.contains_outer());
             undecided(other, &mut earlier.iter().copied().filter(is_usable), true)
         }

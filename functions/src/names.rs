@@ -76,6 +76,11 @@ pub fn upper_case(naming: &Naming) -> String {
     naming.as_call(&naming.name.to_uppercase(), &[])
 }
 
+/// `name(first)`, for [`Function::named`].
+pub fn first_argument_only(naming: &Naming) -> String {
+    format!("{}({})", naming.name, naming.arg(0))
+}
+
 pub fn cast_name(value: &str, to: &DataType, is_try: bool) -> String {
     if to.is_nested() {
         return value.to_owned();

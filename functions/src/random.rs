@@ -1,14 +1,17 @@
 //! Random values. A seed gives the sequence that Spark gives its first partition.
 
+mod twister;
+
 use headrace_plan::{DataType, Error, Result};
 use parking_lot::Mutex;
 
+pub(crate) use self::twister::Twister;
 use crate::coercion::common_type_without_strings;
 use crate::hash::murmur3_bytes;
 use crate::kernel::{Body, Kernel, Setup, body};
 use crate::{Call, Family, Function, Typed};
 
-const SEEDED: &str = "With a seed, one partition gets Spark's values. Over several, the values that each row gets depend on \
+pub(crate) const SEEDED: &str = "With a seed, one partition gets Spark's values. Over several, the values that each row gets depend on \
                       the order in which partitions run.";
 
 pub(crate) static FAMILY: Family = Family {
@@ -19,7 +22,14 @@ pub(crate) static FAMILY: Family = Family {
         Function::scalar("randn", 0, 1, |call| seeded(&call, 0, &NORMAL, vec![], DataType::Double)).differing(SEEDED),
         Function::scalar("uniform", 2, 3, uniform).differing(SEEDED),
         Function::scalar("randstr", 1, 2, random_string).differing(SEEDED),
-        Function::scalar("uuid", 0, 0, |call| Ok(Typed { nullable: false, ..call.run(&UUID, DataType::String)? })),
+        Function::scalar("uuid", 0, 1, |call| {
+            Ok(Typed {
+                nullable: false,
+                ..UUID.call_with(&given_seed(&call, 0)?, vec![], DataType::String, call.semantics)?
+            })
+        })
+        .named(|_| "uuid()".to_owned())
+        .differing(SEEDED),
     ],
     kernels: &[&UNIFORM, &NORMAL, &STRING, &UUID],
 };
@@ -79,27 +89,36 @@ impl XorShift {
     }
 }
 
-/// Calls `kernel` with the seed that is the call's argument at `index`, if it has one.
-fn seeded(call: &Call, index: usize, kernel: &'static Kernel, args: Vec<Typed>, result: DataType) -> Result<Typed> {
-    let seed = match call.args.get(index) {
-        Some(seed) if !seed.is_foldable() => {
-            return Err(Error::analysis(
-                "SEED_EXPRESSION_IS_UNFOLDABLE",
-                format!("The seed of `{}` must be a constant.", call.name),
-            ));
-        }
+/// The call's argument at `index`, if it has one.
+pub(crate) fn given_seed(call: &Call, index: usize) -> Result<Option<i64>> {
+    match call.args.get(index) {
+        Some(seed) if !seed.is_foldable() => Err(Error::analysis(
+            "SEED_EXPRESSION_IS_UNFOLDABLE",
+            format!("The seed of `{}` must be a constant.", call.name),
+        )),
         Some(seed) if !matches!(seed.data_type, DataType::Int | DataType::Long | DataType::Null) => {
-            return Err(call.wrong_type(index, "an INT or a BIGINT"));
+            Err(call.wrong_type(index, "an INT or a BIGINT"))
         }
-        seed => seed.map(|seed| seed.constant_integer().unwrap_or(0)),
-    };
-    Ok(Typed { nullable: false, ..kernel.call_with(&seed, args, result, call.semantics)? })
+        seed => Ok(seed.map(|seed| seed.constant_integer().unwrap_or(0))),
+    }
+}
+
+/// Calls `kernel` with the seed that is the call's argument at `index`, or with a new one.
+pub(crate) fn seeded(
+    call: &Call,
+    index: usize,
+    kernel: &'static Kernel,
+    args: Vec<Typed>,
+    result: DataType,
+) -> Result<Typed> {
+    let seed = given_seed(call, index)?.unwrap_or_else(|| call.semantics.next_seed());
+    let nullable = args.iter().any(|arg| arg.nullable);
+    Ok(Typed { nullable, ..kernel.call_with(&seed, args, result, call.semantics)? })
 }
 
 fn generator(setup: &Setup) -> Result<Mutex<XorShift>> {
-    let seed = setup.parameters::<Option<i64>>()?.unwrap_or_else(rand::random);
     // As in Spark, so that tasks do not repeat each other's values.
-    Ok(Mutex::new(XorShift::new(seed.wrapping_add(setup.partition.into()))))
+    Ok(Mutex::new(XorShift::new(setup.parameters::<i64>()?.wrapping_add(setup.partition.into()))))
 }
 
 fn doubles(setup: &Setup, next: impl Fn(&mut XorShift) -> f64 + Send + Sync + 'static) -> Result<Body> {
@@ -148,11 +167,20 @@ static STRING: Kernel = Kernel::prepared("randstr", |setup| {
 })
 .volatile();
 
-static UUID: Kernel = Kernel::new("uuid", |args| {
-    args.write_strings(|_, out| {
-        let uuid = uuid::Builder::from_random_bytes(rand::random()).into_uuid();
-        out.push_str(uuid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()));
-        Ok(true)
+/// Without a seed it draws all its bits afresh, since two jobs must never make the same id.
+static UUID: Kernel = Kernel::prepared("uuid", |setup| {
+    let seeded = setup.parameters::<Option<i64>>()?.map(|seed| Mutex::new(Twister::new(seed, setup.partition)));
+    body(move |args| {
+        let mut seeded = seeded.as_ref().map(Mutex::lock);
+        args.write_strings(|_, out| {
+            let bits = match &mut seeded {
+                Some(random) => (0..4).fold(0, |bits, _| bits << 32 | u128::from(random.next_u32())),
+                None => rand::random(),
+            };
+            let uuid = uuid::Builder::from_random_bytes(u128::to_be_bytes(bits)).into_uuid();
+            out.push_str(uuid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()));
+            Ok(true)
+        })
     })
 })
 .volatile();

@@ -1,6 +1,7 @@
 //! The rules that an expression is built under.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use headrace_plan::settings::{ANSI, CASE_SENSITIVE, TIME_ZONE};
 use headrace_plan::{DataType, Dialect, Result, Settings};
@@ -22,6 +23,8 @@ pub struct Semantics {
     pub database: String,
     /// The label of the Flow's stage, which errors at run time name.
     pub origin: Option<String>,
+    /// How many seeds the statement has drawn.
+    pub seeds: Arc<AtomicU64>,
 }
 
 impl Semantics {
@@ -36,6 +39,7 @@ impl Semantics {
             settings: Arc::new(settings.clone()),
             database: "default".to_owned(),
             origin: None,
+            seeds: Arc::default(),
         }
     }
 
@@ -45,6 +49,7 @@ impl Semantics {
         Self {
             origin: Some(label.to_owned()),
             database: self.database.clone(),
+            seeds: Arc::clone(&self.seeds),
             ..Self::new(&self.settings, dialect, self.now)
         }
     }
@@ -53,6 +58,11 @@ impl Semantics {
     #[must_use]
     pub fn spark(&self, ansi: bool) -> Self {
         Self { dialect: Dialect::Spark, ansi, ..self.clone() }
+    }
+
+    /// A seed for a call that has none. It follows from `now`, so a task or a statement that is run again repeats it.
+    pub fn next_seed(&self) -> i64 {
+        twox_hash::XxHash64::oneshot(self.seeds.fetch_add(1, Ordering::Relaxed), &self.now.to_le_bytes()) as i64
     }
 
     pub fn same_name(&self, left: &str, right: &str) -> bool {

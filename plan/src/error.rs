@@ -91,10 +91,13 @@ impl Error {
 
 /// The entry of `known` that `name` is most likely a misspelling of.
 pub fn near_miss<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    const LONGEST_SUGGESTION: usize = 256;
     let name = name.to_lowercase();
     let tolerated_edits = name.chars().count().div_ceil(3);
     known
         .into_iter()
+        // The distance takes time and memory by the product of the lengths.
+        .filter(|entry| name.len().max(entry.as_ref().len()) <= LONGEST_SUGGESTION)
         .map(|entry| (strsim::damerau_levenshtein(&name, &entry.as_ref().to_lowercase()), entry))
         .filter(|(edits, _)| *edits <= tolerated_edits)
         .min_by_key(|(edits, _)| *edits)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::expr::{Call, Expr};
 use crate::relation::Relation;
-use crate::statement::SqlFunction;
+use crate::statement::{FunctionBody, SqlFunction};
 use crate::types::DataType;
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ impl PythonFunction {
 
     /// What to register, for SQL to call this by name with any arguments.
     pub fn registered(self: Arc<Self>) -> SqlFunction {
-        SqlFunction { parameters: Vec::new(), returns: None, body: Expr::Python(self) }
+        SqlFunction { parameters: Vec::new(), body: FunctionBody::Scalar { returns: None, value: Expr::Python(self) } }
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::command::Command;
 use crate::expr::Expr;
 use crate::relation::Relation;
-use crate::types::DataType;
+use crate::types::{DataType, Field};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Statement {
@@ -36,8 +36,10 @@ pub enum SessionStatement {
         query: Relation,
         replace: bool,
     },
+    /// Resolves a query and does nothing more, as `CACHE TABLE` does.
+    Check(Relation),
     DeclareVariable {
-        name: String,
+        names: Vec<String>,
         data_type: Option<DataType>,
         default: Option<Expr>,
         replace: bool,
@@ -67,9 +69,14 @@ pub enum SessionStatement {
 #[derive(Debug, Clone, PartialEq)]
 pub struct SqlFunction {
     pub parameters: Vec<FunctionParameter>,
-    /// `None` is the type of the body.
-    pub returns: Option<DataType>,
-    pub body: Expr,
+    pub body: FunctionBody,
+}
+
+/// Where no type or columns are declared, the body's own serve.
+#[derive(Debug, Clone, PartialEq)]
+pub enum FunctionBody {
+    Scalar { returns: Option<DataType>, value: Expr },
+    Table { columns: Option<Vec<Field>>, query: Relation },
 }
 
 #[derive(Debug, Clone, PartialEq)]

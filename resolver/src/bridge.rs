@@ -1,6 +1,6 @@
 //! Runs an analysis on its own thread, and serves its requests from the calling task.
 //!
-//! Dropping the caller's future ends the analysis at its next request.
+//! Dropping the caller's future ends the analysis at its next request, relation or call.
 
 use arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlan;
@@ -32,6 +32,11 @@ impl Host {
 
     pub fn collect(&self, plan: &LogicalPlan) -> Result<Vec<RecordBatch>> {
         self.ask(|reply| Request::Collect(Box::new(plan.clone()), reply))
+    }
+
+    /// Fails once the caller has gone.
+    pub fn check_wanted(&self) -> Result<()> {
+        if self.0.is_closed() { Err(Error::cancelled()) } else { Ok(()) }
     }
 
     fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T> {

@@ -13,6 +13,7 @@ use headrace_plan::profile::StageMark;
 use headrace_plan::relation::Source;
 use headrace_plan::statement::SqlFunction;
 use headrace_plan::{DataType, Dialect, Field, Relation, Result};
+use headrace_sql::Constants;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -97,4 +98,18 @@ pub struct SessionScope {
     pub functions: BTreeMap<String, Arc<SqlFunction>>,
     /// By exact name, without the colon.
     pub parameters: BTreeMap<String, Constant>,
+}
+
+impl SessionScope {
+    /// What a statement's text may be put together from.
+    pub fn constants(&self) -> Constants {
+        let texts = |constants: &BTreeMap<String, Constant>| {
+            let has_text = |Constant { value, data_type }: &Constant| {
+                !value.is_null() && (*data_type == DataType::String || data_type.is_integral())
+            };
+            let usable = constants.iter().filter(|(_, constant)| has_text(constant));
+            usable.map(|(name, constant)| (name.clone(), constant.value.to_string())).collect()
+        };
+        Constants { variables: texts(&self.variables), parameters: texts(&self.parameters) }
+    }
 }

@@ -17,6 +17,7 @@ mod build;
 mod compute;
 mod context;
 mod expr;
+mod growth;
 mod lineage;
 mod node;
 mod relation;

@@ -15,6 +15,7 @@ use crate::bridge::Host;
 use crate::build::{self, Plan};
 use crate::context::{SessionScope, Table};
 use crate::expr::Outer;
+use crate::growth::Growth;
 use crate::lineage::Lineage;
 use crate::node::{Column, Id};
 use crate::relation::{Ctes, Reusable};
@@ -22,6 +23,7 @@ use crate::subquery::Subquery;
 
 /// What lasts for the whole query.
 pub struct Shared {
+    pub growth: Growth,
     pub host: Host,
     pub session: SessionScope,
     pub lineage: Lineage,
@@ -41,6 +43,7 @@ pub struct Shared {
 impl Shared {
     pub fn new(host: Host, session: SessionScope) -> Self {
         Self {
+            growth: Growth::default(),
             host,
             session,
             lineage: Lineage::default(),

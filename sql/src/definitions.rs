@@ -9,6 +9,7 @@ use sqlparser::tokenizer::Token;
 use crate::parser::Parser;
 use crate::statement::command;
 
+const GLOBAL_VIEWS: &str = "global_temp";
 const DATABASE: [&str; 3] = ["DATABASE", "SCHEMA", "NAMESPACE"];
 
 /// The clauses of `ROW FORMAT DELIMITED`, with Hive's name for each.
@@ -24,11 +25,13 @@ const DELIMITERS: [(&str, &str); 6] = [
 impl Parser<'_> {
     pub fn create(&mut self) -> Result<Statement> {
         let replace = self.eat("OR REPLACE");
-        self.refuse_any(&["GLOBAL TEMPORARY VIEW", "GLOBAL TEMP VIEW"])?;
+        if self.is_spark() && self.eat_any(&["GLOBAL TEMPORARY VIEW", "GLOBAL TEMP VIEW"]).is_some() {
+            return self.create_temp_view(replace, true).map(Statement::Session);
+        }
         let temporary = self.eat_any(&["TEMPORARY", "TEMP"]).is_some();
         if self.eat("VIEW") {
             return if temporary {
-                self.create_temp_view(replace).map(Statement::Session)
+                self.create_temp_view(replace, false).map(Statement::Session)
             } else {
                 self.create_view(replace).map(command)
             };
@@ -82,8 +85,8 @@ impl Parser<'_> {
         Ok(columns)
     }
 
-    fn create_temp_view(&mut self, replace: bool) -> Result<SessionStatement> {
-        self.refuse_any(&["IF NOT EXISTS"])?;
+    /// The name that the session knows the view by.
+    pub fn temp_view_name(&mut self, is_global: bool) -> Result<String> {
         let mut parts = self.table_name()?.0;
         let (Some(name), true) = (parts.pop(), parts.is_empty()) else {
             return self.invalid(
@@ -91,6 +94,12 @@ impl Parser<'_> {
                 "A temporary view is in no database. Give it a plain name.",
             );
         };
+        Ok(if is_global { format!("{GLOBAL_VIEWS}.{name}") } else { name })
+    }
+
+    fn create_temp_view(&mut self, replace: bool, is_global: bool) -> Result<SessionStatement> {
+        self.refuse_any(&["IF NOT EXISTS"])?;
+        let name = self.temp_view_name(is_global)?;
         if !self.is_word(if self.is_open(0) { self.past(0) } else { 0 }, "USING") {
             return Ok(SessionStatement::CreateTempView {
                 name,
@@ -282,7 +291,13 @@ impl Parser<'_> {
                 self.eat("PURGE");
                 command(Command::DropTable { name, if_exists })
             }
-            "VIEW" => command(Command::DropView { name: self.table_name()?, if_exists }),
+            "VIEW" => {
+                let mut name = self.table_name()?;
+                if matches!(name.0.as_slice(), [database, _] if database.eq_ignore_ascii_case(GLOBAL_VIEWS)) {
+                    name.0 = vec![name.0.join(".")];
+                }
+                command(Command::DropView { name, if_exists })
+            }
             "VARIABLE" | "VAR" => {
                 Statement::Session(SessionStatement::DropVariable { name: self.variable_name()?, if_exists })
             }

@@ -1,5 +1,7 @@
 //! `GROUP BY`, with `ROLLUP`, `CUBE` and `GROUPING SETS` expanded.
 
+use std::collections::HashMap;
+
 use headrace_plan::relation::GroupBy;
 use headrace_plan::{Expr, Result};
 use sqlparser::tokenizer::Token;
@@ -7,17 +9,19 @@ use sqlparser::tokenizer::Token;
 use crate::MAX_GROUPING_SETS;
 use crate::parser::Parser;
 
-type Sets = Vec<Vec<Expr>>;
+/// Each key is its place in [`Keys`].
+type Sets = Vec<Vec<usize>>;
 
-/// The keys met so far, each once, with its text.
-type Keys<'a> = Vec<(&'a str, Expr)>;
-
-fn exprs(keys: Keys) -> Vec<Expr> {
-    keys.into_iter().map(|(_, key)| key).collect()
+/// The keys met so far, each once, with its length.
+#[derive(Default)]
+struct Keys<'a> {
+    exprs: Vec<Expr>,
+    lengths: Vec<usize>,
+    places: HashMap<&'a str, usize>,
 }
 
-fn rollup(groups: &[Vec<Expr>]) -> Sets {
-    (0..=groups.len()).rev().map(|count| groups[..count].concat()).collect()
+fn key_count(sets: &[Vec<usize>]) -> usize {
+    sets.iter().map(Vec::len).sum()
 }
 
 impl<'a> Parser<'a> {
@@ -26,7 +30,7 @@ impl<'a> Parser<'a> {
         if is_alone && (self.eat("ALL") || self.is_duckdb() && self.eat_token(&Token::Mul)) {
             return Ok(GroupBy::All);
         }
-        let mut keys = Vec::new();
+        let mut keys = Keys::default();
         let mut has_sets = false;
         let factors = self.list(|parser| match parser.grouping_analytics(&mut keys)? {
             Some(sets) => {
@@ -40,17 +44,19 @@ impl<'a> Parser<'a> {
         let sets = if has_sets {
             factors.iter().try_fold(vec![Vec::new()], |sets, factor| self.product(&sets, factor))?
         } else if self.eat("WITH ROLLUP") {
-            rollup(&groups())
+            self.rollup(&groups())?
         } else if self.eat("WITH CUBE") {
             self.cube(&groups())?
         } else if self.at("GROUPING SETS") {
             self.grouping_analytics(&mut keys)?.unwrap_or_default()
-        } else if keys.is_empty() {
+        } else if keys.exprs.is_empty() {
             vec![Vec::new()]
         } else {
-            return Ok(GroupBy::Keys(exprs(keys)));
+            return Ok(GroupBy::Keys(keys.exprs));
         };
-        Ok(GroupBy::Sets { keys: exprs(keys), sets })
+        self.repeat(sets.iter().flatten().map(|key| keys.lengths[*key]).sum(), 1)?;
+        let sets = sets.iter().map(|set| set.iter().map(|key| keys.exprs[*key].clone()).collect()).collect();
+        Ok(GroupBy::Sets { keys: keys.exprs, sets })
     }
 
     fn grouping_analytics(&mut self, keys: &mut Keys<'a>) -> Result<Option<Sets>> {
@@ -63,15 +69,14 @@ impl<'a> Parser<'a> {
             elements.concat()
         } else {
             let groups = self.list(|parser| parser.grouping_set(keys))?;
-            self.check_set_count(groups.len())?;
-            if form == "CUBE (" { self.cube(&groups)? } else { rollup(&groups) }
+            if form == "CUBE (" { self.cube(&groups)? } else { self.rollup(&groups)? }
         };
         self.check_set_count(sets.len())?;
         self.close()?;
         Ok(Some(sets))
     }
 
-    fn grouping_set(&mut self, keys: &mut Keys<'a>) -> Result<Vec<Expr>> {
+    fn grouping_set(&mut self, keys: &mut Keys<'a>) -> Result<Vec<usize>> {
         let next = self.past(0);
         let is_group = self.is_open(0) && !self.at_subquery() && (self.ends_item(next) || self.is_clause(next));
         if !is_group {
@@ -81,23 +86,29 @@ impl<'a> Parser<'a> {
         self.list_until(&Token::RParen, |parser| parser.grouping_key(keys))
     }
 
-    fn grouping_key(&mut self, keys: &mut Keys<'a>) -> Result<Expr> {
+    fn grouping_key(&mut self, keys: &mut Keys<'a>) -> Result<usize> {
         let start = self.index();
-        let key = self.expr()?;
-        let text = self.text_since(start);
-        if let Some((_, first)) = keys.iter().find(|(known, _)| *known == text) {
-            return Ok(first.clone());
-        }
-        keys.push((text, key.clone()));
-        Ok(key)
+        let (key, length) = self.measured(Self::expr)?;
+        Ok(*keys.places.entry(self.text_since(start)).or_insert_with(|| {
+            keys.exprs.push(key);
+            keys.lengths.push(length);
+            keys.exprs.len() - 1
+        }))
     }
 
-    fn cube(&self, groups: &[Vec<Expr>]) -> Result<Sets> {
+    fn rollup(&mut self, groups: &[Vec<usize>]) -> Result<Sets> {
+        self.check_set_count(groups.len())?;
+        self.repeat(key_count(groups), groups.len() / 2)?;
+        Ok((0..=groups.len()).rev().map(|count| groups[..count].concat()).collect())
+    }
+
+    fn cube(&mut self, groups: &[Vec<usize>]) -> Result<Sets> {
         groups.iter().try_fold(vec![Vec::new()], |sets, group| self.product(&sets, &[group.clone(), Vec::new()]))
     }
 
-    fn product(&self, left: &[Vec<Expr>], right: &[Vec<Expr>]) -> Result<Sets> {
+    fn product(&mut self, left: &[Vec<usize>], right: &[Vec<usize>]) -> Result<Sets> {
         self.check_set_count(left.len() * right.len())?;
+        self.repeat(key_count(left) * right.len() + key_count(right) * left.len(), 1)?;
         Ok(left.iter().flat_map(|first| right.iter().map(move |second| [first.as_slice(), second].concat())).collect())
     }
 

@@ -12,14 +12,17 @@
 //!
 //! The rules recurse, so a statement near [`MAX_NESTING`] needs a large stack.
 
+mod caching;
 mod calls;
 mod changes;
 mod definitions;
 mod duckdb_names;
 mod duckdb_tables;
+mod dynamic;
 mod from;
 mod grouping;
 mod intervals;
+mod limits;
 mod numbers;
 mod operators;
 mod parser;
@@ -36,11 +39,14 @@ mod tokens;
 mod types;
 mod windows;
 
+pub use caching::CACHED;
 pub use duckdb_names::duckdb_type_name;
+pub use dynamic::Constants;
 use headrace_plan::expr::Position;
 use headrace_plan::relation::TableName;
 use headrace_plan::{DataType, Dialect, Expr, Field, Relation, Result, Statement};
 use parser::Parser;
+pub use query::RECURSION_LEVELS;
 use script::FIRST_POSITION;
 pub use script::{StatementText, split_statements};
 
@@ -48,13 +54,22 @@ pub const MAX_SCRIPT_BYTES: usize = 256 << 20;
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;
 /// Parentheses, calls and types count one level each, and a subquery three or four.
 pub const MAX_NESTING: usize = 1000;
-/// Operators, joins and set operations, one on top of another. `AND` and `OR` do not count.
+/// Operators, joins, set operations and CTEs, one on top of another. `AND` and `OR` do not count.
 pub const MAX_CHAIN: usize = 10_000;
+/// The text that abbreviations such as `CUBE` and named windows repeat when they are written out.
+pub const MAX_REPEATED_BYTES: usize = 4 << 20;
 pub const MAX_GROUPING_SETS: usize = 4096;
 
 /// Parses one statement, and counts positions from `start`.
 pub fn parse_statement(text: &str, start: Position, dialect: Dialect) -> Result<Statement> {
-    Parser::new(text, start, dialect)?.whole(Parser::statement)
+    parse_in_session(text, start, dialect, Constants::default())
+}
+
+/// As [`parse_statement`], where `IDENTIFIER` and `EXECUTE IMMEDIATE` may use variables and parameters.
+pub fn parse_in_session(text: &str, start: Position, dialect: Dialect, constants: Constants) -> Result<Statement> {
+    let mut parser = Parser::new(text, start, dialect)?;
+    parser.dynamic.constants = constants;
+    parser.whole(Parser::statement)
 }
 
 pub fn parse_script(script: &str, dialect: Dialect) -> Result<Vec<Statement>> {

@@ -15,7 +15,10 @@ pub(crate) fn spark_number(text: &str) -> Result<Expr> {
         "Y" if is_whole => Literal::Byte(within_range(digits, "TINYINT", |_| true)?),
         "S" if is_whole => Literal::Short(within_range(digits, "SMALLINT", |_| true)?),
         "L" if is_whole => Literal::Long(within_range(digits, "BIGINT", |_| true)?),
-        "F" => Literal::Float(within_range(digits, "FLOAT", |value: &f32| value.is_finite())?),
+        "F" => {
+            within_range(digits, "FLOAT", |value: &f64| value.abs() <= f32::MAX.into())?;
+            Literal::Float(within_range(digits, "FLOAT", |_| true)?)
+        }
         "D" => double(digits)?,
         "BD" => decimal(digits)?,
         "" if digits.contains(['e', 'E']) => double(digits)?,

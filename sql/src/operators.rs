@@ -84,9 +84,14 @@ impl Parser<'_> {
     /// An expression whose operators all bind more tightly than `floor`.
     pub fn expr_above(&mut self, floor: Level) -> Result<Expr> {
         self.nested(|parser| {
-            let mut left = parser.prefixed()?;
+            let (start, mut left) = (parser.length(), parser.prefixed()?);
+            let mut follows_predicate = false;
             while let Some((level, infix)) = parser.peek_infix().filter(|(level, _)| *level > floor) {
-                left = parser.infix(left, level, infix)?;
+                if follows_predicate && level >= Level::Predicate {
+                    return parser.expected("AND or OR, or parentheses around the condition before it");
+                }
+                follows_predicate = parser.is_spark() && level == Level::Predicate;
+                left = parser.infix((left, parser.length().saturating_sub(start)), level, infix)?;
                 parser.chain()?;
             }
             Ok(left)
@@ -211,7 +216,7 @@ impl Parser<'_> {
         Some((Level::Other, Infix::Binary(name, negated, 1)))
     }
 
-    fn infix(&mut self, left: Expr, level: Level, infix: Infix) -> Result<Expr> {
+    fn infix(&mut self, (left, length): (Expr, usize), level: Level, infix: Infix) -> Result<Expr> {
         let position = self.position();
         match infix {
             Infix::Logical(name) => {
@@ -239,7 +244,7 @@ impl Parser<'_> {
                     self.expect("AND")?;
                     Ok(not_if(negated, call_at(position, "between", [left, low, self.value_expr()?])))
                 } else {
-                    self.like(left, negated)
+                    self.like(left, length, negated)
                 }
             }
             Infix::AtTimeZone => {
@@ -257,7 +262,8 @@ impl Parser<'_> {
         let is_all = self.at("ALL");
         self.skip(1);
         if let (Some(opposite), true) = (opposite_comparison(operator), self.at_subquery()) {
-            let query = self.parenthesized(Self::query)?;
+            let (query, length) = self.measured(|parser| parser.parenthesized(Self::query))?;
+            self.repeat(length, 2)?;
             return Ok(not_if(!is_all, holds_for_all(left, if is_all { operator } else { opposite }, query)));
         }
         if operator != "=" || negated != is_all {
@@ -281,6 +287,9 @@ impl Parser<'_> {
         let negated = self.eat("NOT") || self.eat_token(&Token::ExclamationMark);
         let (value, other) = match self.eat_any(&["NULL", "UNKNOWN", "TRUE", "FALSE", "DISTINCT FROM"]) {
             None => return self.expected("NULL, TRUE, FALSE, UNKNOWN or DISTINCT FROM"),
+            Some("UNKNOWN") if self.is_spark() => {
+                return Ok(call_at(position, if negated { "isnotunknown" } else { "isunknown" }, [value]));
+            }
             Some("NULL" | "UNKNOWN") => return Ok(test(negated, value)),
             Some("DISTINCT FROM") => {
                 return Ok(not_if(!negated, call_at(position, "<=>", [value, self.expr_above(Level::Predicate)?])));
@@ -314,14 +323,21 @@ impl Parser<'_> {
         Ok(call_at(position, "in", std::iter::once(value).chain(list)))
     }
 
-    fn like(&mut self, value: Expr, negated: bool) -> Result<Expr> {
+    fn like(&mut self, value: Expr, length: usize, negated: bool) -> Result<Expr> {
         let position = self.position();
         let name = self.name()?;
         if self.is_spark() && self.at_quantifier() {
-            let joiner = if self.at("ALL") { "and" } else { "or" };
+            let (joiner, quantifier) = if self.at("ALL") { ("and", "all") } else { ("or", "any") };
             self.skip(1);
-            let patterns = self.parenthesized_list(Self::expr)?.into_iter();
-            let tests = patterns.map(|pattern| not_if(negated, call_at(position, &name, [value.clone(), pattern])));
+            let patterns = self.parenthesized_list(Self::expr)?;
+            if patterns.iter().all(|pattern| matches!(pattern, Expr::Literal(Literal::String(_)))) {
+                let cased = |text| if name.eq_ignore_ascii_case("ILIKE") { Expr::call("lower", [text]) } else { text };
+                let function = format!("{}like{quantifier}", if negated { "not" } else { "" });
+                return Ok(call_at(position, &function, std::iter::once(value).chain(patterns).map(cased)));
+            }
+            self.repeat(length, patterns.len() - 1)?;
+            let tests =
+                patterns.into_iter().map(|pattern| not_if(negated, call_at(position, &name, [value.clone(), pattern])));
             return Ok(balanced(joiner, tests.collect()));
         }
         let pattern = self.value_expr()?;

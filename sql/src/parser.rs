@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::rc::Rc;
 
 use headrace_plan::expr::{Position, WindowSpec};
 use headrace_plan::relation::TableName;
 use headrace_plan::{Dialect, Error, Result};
 use sqlparser::tokenizer::Token;
 
+use crate::MAX_STATEMENT_BYTES;
+use crate::dynamic::Dynamic;
+use crate::limits::Usage;
 use crate::script::check_size;
 use crate::tokens::{Lexicon, Place, Tokens, syntax_error, tokenize};
-use crate::{MAX_CHAIN, MAX_NESTING, MAX_STATEMENT_BYTES};
 
 pub(crate) struct Parser<'a> {
     dialect: Dialect,
@@ -18,16 +21,14 @@ pub(crate) struct Parser<'a> {
     cursor: sqlparser::parser::Parser<'static>,
     places: Vec<Place>,
     hints: HashMap<usize, Vec<Place>>,
-    /// The named windows of the `SELECT` that is being read, in lower case.
-    pub windows: HashMap<String, WindowSpec>,
+    /// The named windows of the `SELECT` that is being read, in lower case, each with its length.
+    pub windows: Rc<HashMap<String, (WindowSpec, usize)>>,
     /// The index of each `WINDOW name AS`, by the index of the `SELECT` that it belongs to.
     window_clauses: HashMap<usize, usize>,
     /// The index of each closing parenthesis, by that of the opening one.
     closers: HashMap<usize, usize>,
-    /// How many rules are waiting for an inner one.
-    nesting: usize,
-    /// The height of the tallest tree that the innermost waiting rule has built.
-    height: usize,
+    pub usage: Usage,
+    pub dynamic: Dynamic,
 }
 
 impl<'a> Parser<'a> {
@@ -35,9 +36,9 @@ impl<'a> Parser<'a> {
         check_size(text, MAX_STATEMENT_BYTES, "statement")?;
         let Tokens { tokens, places, hints } = tokenize(text, start, dialect)?;
         let cursor = sqlparser::parser::Parser::new(Lexicon::of(dialect)).with_tokens_with_locations(tokens);
-        let (windows, window_clauses, closers, nesting, height) = Default::default();
+        let (windows, window_clauses, closers, usage, dynamic) = Default::default();
         let mut parser =
-            Self { dialect, text, cursor, places, hints, windows, window_clauses, closers, nesting, height };
+            Self { dialect, text, cursor, places, hints, windows, window_clauses, closers, usage, dynamic };
         parser.look_ahead();
         Ok(parser)
     }
@@ -127,6 +128,11 @@ impl<'a> Parser<'a> {
 
     pub fn position(&self) -> Position {
         self.place(self.index()).position
+    }
+
+    /// Where the next token starts in the text.
+    pub fn offset(&self) -> usize {
+        self.place(self.index()).range.start
     }
 
     /// Whether nothing stands between a token and the next.
@@ -291,27 +297,6 @@ impl<'a> Parser<'a> {
         Ok(parts)
     }
 
-    fn computed_name(&mut self) -> Result<Vec<String>> {
-        let position = self.position();
-        let mut text = String::new();
-        loop {
-            if !self.is_string(0) {
-                return self.refuse("`IDENTIFIER` of anything but string literals");
-            }
-            text += &self.string()?;
-            if !self.eat_token(&Token::StringConcat) {
-                self.close()?;
-                return Parser::new(&text, position, self.dialect)?.whole(|parser| {
-                    let mut parts = vec![parser.name()?];
-                    while parser.eat_token(&Token::Period) {
-                        parts.push(parser.name()?);
-                    }
-                    Ok(parts)
-                });
-            }
-        }
-    }
-
     pub fn table_name(&mut self) -> Result<TableName> {
         let name = self.dotted_name()?;
         if *self.peek(0) == Token::Minus && self.is_name(1) {
@@ -344,32 +329,6 @@ impl<'a> Parser<'a> {
         let Ok(value) = format!("{sign}{digits}").parse() else { return self.expected(wanted) };
         self.skip(1);
         Ok(value)
-    }
-
-    /// Applies a rule that may contain itself.
-    pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.nesting == MAX_NESTING {
-            return self.too_complex(format!("nests more than {MAX_NESTING} levels deep"));
-        }
-        let siblings = std::mem::take(&mut self.height);
-        self.nesting += 1;
-        let result = rule(self);
-        self.nesting -= 1;
-        self.height = siblings.max(self.height + 1);
-        result
-    }
-
-    /// Counts one more operator, join or `UNION` on top of what has been read.
-    pub fn chain(&mut self) -> Result<()> {
-        self.height += 1;
-        if self.height > MAX_CHAIN {
-            return self.too_complex(format!("chains more than {MAX_CHAIN} operations"));
-        }
-        Ok(())
-    }
-
-    fn too_complex<T>(&self, how: String) -> Result<T> {
-        self.invalid("FAILED_TO_PARSE_TOO_COMPLEX", format!("The statement {how}. Split it into smaller ones."))
     }
 
     pub fn expected<T>(&self, wanted: impl Display) -> Result<T> {

@@ -56,7 +56,9 @@ impl Parser<'_> {
 
     fn pipe_aggregate(&mut self, input: Relation) -> Result<Relation> {
         let aggregates = if self.at("GROUP BY") { Vec::new() } else { self.list(Self::select_item)? };
-        let named_keys = self.after("GROUP BY", |parser| parser.list(Self::select_item))?.unwrap_or_default();
+        let keys = self.after("GROUP BY", |parser| parser.measured(|parser| parser.list(Self::select_item)))?;
+        let (named_keys, length) = keys.unwrap_or_default();
+        self.repeat(length, 1)?;
         if named_keys.iter().any(|key| matches!(key, Expr::Literal(Literal::Int(_)))) {
             return self.refuse("column numbers in a pipe's `GROUP BY`");
         }

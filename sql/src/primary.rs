@@ -100,7 +100,12 @@ impl Parser<'_> {
             Token::Mul => self.star(Vec::new()),
             Token::Colon if self.is_spark() => {
                 self.skip(1);
-                Ok(Expr::Parameter(self.name()?))
+                let name = self.name()?;
+                self.parameter(Some(name))
+            }
+            Token::Placeholder(text) if self.is_spark() && text == "?" => {
+                self.skip(1);
+                self.parameter(None)
             }
             Token::Placeholder(text) => {
                 match text.strip_prefix('$').filter(|name| name.starts_with(char::is_alphabetic)) {
@@ -158,8 +163,8 @@ impl Parser<'_> {
         let position = self.position();
         let duckdb = self.is_duckdb();
         let one_word = match word.as_str() {
-            _ if *self.peek(1) == Token::Period => return Ok(None),
             "NULL" => Expr::Literal(Literal::Null),
+            _ if *self.peek(1) == Token::Period => return Ok(None),
             "TRUE" | "FALSE" => Expr::Literal(Literal::Boolean(word == "TRUE")),
             "IDENTIFIER" if self.at_computed_column() => {
                 self.skip(1);
@@ -259,6 +264,9 @@ impl Parser<'_> {
             return self.star(parts);
         }
         let Some(name) = parts.pop_if(|_| self.is_open(0)) else {
+            if self.dynamic.names_are_variables && parts.len() == 1 {
+                parts.splice(..0, ["system", "session"].map(str::to_owned));
+            }
             return Ok(Expr::Column { parts, position: Some(position) });
         };
         let receiver = match parts.join(".").to_lowercase().as_str() {

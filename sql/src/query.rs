@@ -8,6 +8,9 @@ use sqlparser::tokenizer::Token;
 use crate::duckdb_names::named_as_in_duckdb;
 use crate::parser::Parser;
 
+/// The name of a hint on a CTE's query, which holds its `MAX RECURSION LEVEL`. No user can write it.
+pub const RECURSION_LEVELS: &str = "RECURSION_LEVELS";
+
 /// Words that start a clause, and so are an alias only where no clause can start.
 const CLAUSE_WORDS: [&str; 20] = [
     "FROM",
@@ -89,16 +92,26 @@ impl Parser<'_> {
     fn cte(&mut self) -> Result<Cte> {
         let name = self.name()?;
         let columns = if self.at_subquery() { Vec::new() } else { self.optional_names()? };
-        self.refuse_any(&["MAX RECURSION LEVEL", "USING KEY"])?;
+        self.refuse_any(&["USING KEY"])?;
+        let levels = self.after("MAX RECURSION LEVEL", |parser| parser.number("a number of levels"))?;
         self.eat("AS");
         self.eat_any(&["MATERIALIZED", "NOT MATERIALIZED"]);
-        Ok(Cte { name, columns, query: self.parenthesized(Self::query)? })
+        let mut query = self.parenthesized(Self::query)?;
+        if let Some(levels) = levels {
+            query = Relation::Hint {
+                input: Box::new(query),
+                name: RECURSION_LEVELS.to_owned(),
+                args: vec![Expr::int(levels)],
+            };
+        }
+        self.chain()?;
+        Ok(Cte { name, columns, query })
     }
 
     /// A query without its `WITH`.
     pub fn query_body(&mut self) -> Result<Relation> {
         self.nested(|parser| {
-            let outer_windows = parser.windows.clone();
+            let outer_windows = std::rc::Rc::clone(&parser.windows);
             let relation = parser.set_operations(false)?;
             let mut relation = parser.organization(relation)?;
             while parser.eat_token(&Token::VerticalBarRightAngleBracket) {
@@ -288,7 +301,9 @@ impl Parser<'_> {
         let repartition = |input, by| Relation::Repartition { input: Box::new(input), by, partitions: None };
         if let Some(keys) = self.after("ORDER BY", |parser| parser.list(Self::sort_key))? {
             relation = sort(relation, keys, true);
-        } else if let Some(by) = self.after("CLUSTER BY", |parser| parser.list(Self::expr))? {
+        } else if self.eat("CLUSTER BY") {
+            let (by, length) = self.measured(|parser| parser.list(Self::expr))?;
+            self.repeat(length, 1)?;
             let keys = by.iter().map(|expr| SortKey { expr: expr.clone(), ascending: true, nulls_first: None });
             relation = sort(repartition(relation, by.clone()), keys.collect(), false);
         } else {

@@ -1,7 +1,7 @@
 //! Tells statements apart, and reads those that change only the session or show the catalog.
 
-use headrace_plan::statement::{FunctionParameter, SessionStatement, SqlFunction};
-use headrace_plan::{Command, Dialect, Expr, Literal, Relation, Result, Statement};
+use headrace_plan::statement::{FunctionBody, FunctionParameter, SessionStatement, SqlFunction};
+use headrace_plan::{Command, Expr, Literal, Relation, Result, Statement};
 use sqlparser::tokenizer::Token;
 
 use crate::parser::Parser;
@@ -11,14 +11,12 @@ const FIRST_WORDS: [&str; 23] = [
     "RESET", "USE", "DECLARE", "EXPLAIN", "TRUNCATE", "MSCK", "DELETE", "UPDATE", "MERGE", "OPTIMIZE", "VACUUM",
 ];
 
-const REFUSED: [&str; 26] = [
+const REFUSED: [&str; 23] = [
     "ADD",
     "ANALYZE",
     "ATTACH",
     "BEGIN",
-    "CACHE",
     "CALL",
-    "CLEAR CACHE",
     "COMMENT ON",
     "COMMIT",
     "CONVERT TO DELTA",
@@ -37,7 +35,6 @@ const REFUSED: [&str; 26] = [
     "ROLLBACK",
     "START",
     "SUMMARIZE",
-    "UNCACHE",
 ];
 
 pub(crate) fn command(command: Command) -> Statement {
@@ -57,12 +54,13 @@ impl Parser<'_> {
                 Ok(Statement::Query(with(self.query_body()?)))
             };
         }
-        if self.is_spark() && self.is_string(2) && self.eat("EXECUTE IMMEDIATE") {
-            let (position, text) = (self.position(), self.string()?);
-            self.refuse_any(&["USING", "INTO"])?;
-            let inner = Parser::new(&text, position, Dialect::Spark)?;
-            inner.refuse_any(&["EXECUTE IMMEDIATE"])?;
-            return inner.whole(Parser::statement);
+        if self.is_spark() && self.eat("EXECUTE IMMEDIATE") {
+            return self.execute_immediate();
+        }
+        if self.is_spark()
+            && let Some(statement) = self.cache_statement()?
+        {
+            return Ok(Statement::Session(statement));
         }
         self.refuse_any(&REFUSED)?;
         let word = self.word(0).unwrap_or_default().to_uppercase();
@@ -213,11 +211,17 @@ impl Parser<'_> {
         if self.is_name(1) {
             self.eat_any(&["VARIABLE", "VAR"]);
         }
+        let mut names = Vec::new();
+        while *self.peek(1) == Token::Comma {
+            names.push(self.name()?);
+            self.skip(1);
+        }
         let FunctionParameter { name, data_type, default } = self.typed_name()?;
         if data_type.is_none() && default.is_none() {
             return self.invalid("INVALID_SQL_SYNTAX", format!("The variable `{name}` needs a type or a default."));
         }
-        Ok(SessionStatement::DeclareVariable { name, data_type, default, replace })
+        names.push(name);
+        Ok(SessionStatement::DeclareVariable { names, data_type, default, replace })
     }
 
     /// `name [type] [DEFAULT value]`.
@@ -238,7 +242,9 @@ impl Parser<'_> {
             return self.refuse("functions that are Java classes");
         }
         let parameters = self.list_until(&Token::RParen, Self::typed_name)?;
-        self.refuse_any(&["RETURNS TABLE", "AS TABLE"])?;
+        let columns = self.after("RETURNS TABLE", |parser| {
+            parser.is_open(0).then(|| parser.parenthesized_list(Self::column_definition)).transpose()
+        })?;
         let returns = self.after("RETURNS", Self::data_type)?;
         const TRAITS: [&str; 6] = [
             "LANGUAGE SQL",
@@ -250,10 +256,19 @@ impl Parser<'_> {
         ];
         while self.eat_any(&TRAITS).is_some() || self.after("COMMENT", Self::string)?.is_some() {}
         self.expect(if self.is_spark() { "RETURN" } else { "AS" })?;
-        let body = if self.is_query(0) { Expr::ScalarSubquery(Box::new(self.query()?)) } else { self.expr()? };
+        let body = match columns {
+            Some(columns) => FunctionBody::Table { columns, query: self.query()? },
+            None if self.is_duckdb() && self.eat("TABLE") => {
+                FunctionBody::Table { columns: None, query: self.query()? }
+            }
+            None if self.is_query(0) => {
+                FunctionBody::Scalar { returns, value: Expr::ScalarSubquery(Box::new(self.query()?)) }
+            }
+            None => FunctionBody::Scalar { returns, value: self.expr()? },
+        };
         Ok(SessionStatement::CreateFunction {
             name,
-            function: SqlFunction { parameters, returns, body },
+            function: SqlFunction { parameters, body },
             replace,
             if_not_exists,
         })

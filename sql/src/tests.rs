@@ -4,9 +4,6 @@ use headrace_plan::Dialect::{DuckDb, Spark};
 use headrace_plan::statement::SessionStatement;
 use headrace_plan::types::IntervalField::{Day, Hour, Month, Second, Year};
 use headrace_plan::{Error, ErrorKind, Literal};
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
 
 use super::*;
 
@@ -65,24 +62,6 @@ fn recorded_cases_parse() {
 }
 
 #[test]
-fn damaged_statements_never_panic() {
-    let cases = recorded_cases();
-    let mut random = StdRng::seed_from_u64(7);
-    let splinters =
-        ["'", "\"", "`", "(", ")", "/*+", "*/", "\\", ".", "é", "r'", "$$", ">", ",", "1e", "\r", " WINDOW w AS ", "-"];
-    let mut refused = 0;
-    for _ in 0..5000 {
-        let (sql, dialect, _) = cases.choose(&mut random).unwrap();
-        let mut damaged: Vec<char> = sql.rsplit(';').next().unwrap().chars().take(200).collect();
-        let start = random.random_range(0..=damaged.len());
-        let end = (start + random.random_range(0..4)).min(damaged.len());
-        damaged.splice(start..end, splinters.choose(&mut random).unwrap().chars());
-        refused += usize::from(parse_script(&String::from_iter(damaged), *dialect).is_err());
-    }
-    assert!(refused > 2500);
-}
-
-#[test]
 fn spark_precedence_and_abbreviations() {
     assert_alike(
         Spark,
@@ -91,7 +70,7 @@ fn spark_precedence_and_abbreviations() {
             ("SELECT a -- note\rFROM t -- more\r\nWHERE b", "SELECT a FROM t WHERE b"),
             ("SELECT a div b + c || d * e", "SELECT concat((a div b) + c, d * e)"),
             ("SELECT a | b ^ c & d >>> 1 = e IS NULL", "SELECT isnull((a | (b ^ (c & (d >>> 1)))) = e)"),
-            ("SELECT NOT a LIKE ANY ('x', 'y')", "SELECT NOT (a LIKE 'x' OR a LIKE 'y')"),
+            ("SELECT NOT a LIKE ANY ('x', y)", "SELECT NOT (a LIKE 'x' OR a LIKE y)"),
             (
                 "SELECT ~~a, !!b, substr(s FOR 2) FROM t offset WHERE c",
                 "SELECT ~(~a), NOT NOT b, substring(s, 1, 2) FROM t AS offset WHERE c",

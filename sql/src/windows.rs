@@ -1,5 +1,8 @@
 //! Window specifications, with named windows put in place.
 
+use std::collections::HashSet;
+use std::rc::Rc;
+
 use headrace_plan::expr::{Frame, FrameBound, FrameUnits, WindowSpec};
 use headrace_plan::{Error, Result};
 use sqlparser::tokenizer::Token;
@@ -13,17 +16,16 @@ impl Parser<'_> {
         if let Some(clause) = self.window_clause_index() {
             let start = self.index();
             self.seek(clause + 1);
-            let (mut declared, mut synonyms) = (Vec::new(), Vec::new());
+            let (mut declared, mut synonyms) = (HashSet::new(), Vec::new());
             self.list(|parser| {
                 let name = parser.name()?.to_lowercase();
-                if declared.contains(&name) {
+                if !declared.insert(name.clone()) {
                     return parser.invalid("INVALID_SQL_SYNTAX", format!("The window `{name}` is defined twice."));
                 }
                 parser.expect("AS")?;
-                declared.push(name.clone());
                 if parser.is_open(0) {
-                    let window = parser.window()?;
-                    parser.windows.insert(name, window);
+                    let window = parser.measured(Self::window)?;
+                    Rc::make_mut(&mut parser.windows).insert(name, window);
                 } else {
                     synonyms.push((name, parser.index()));
                     parser.skip(1);
@@ -33,8 +35,8 @@ impl Parser<'_> {
             // `a AS b` may come before the definition of `b`.
             for (name, index) in synonyms {
                 self.seek(index);
-                let window = self.named_window()?;
-                self.windows.insert(name, window);
+                let window = self.measured(Self::named_window)?;
+                Rc::make_mut(&mut self.windows).insert(name, window);
             }
             self.seek(start);
         }
@@ -79,11 +81,12 @@ impl Parser<'_> {
     fn named_window(&mut self) -> Result<WindowSpec> {
         let position = self.position();
         let name = self.name()?;
-        self.windows.get(&name.to_lowercase()).cloned().ok_or_else(|| {
+        let (window, length) = self.windows.get(&name.to_lowercase()).cloned().ok_or_else(|| {
             Error::analysis("MISSING_WINDOW_SPECIFICATION", format!("No WINDOW clause defines `{name}`."))
                 .suggesting(&name, self.windows.keys())
                 .at(position)
-        })
+        })?;
+        self.repeat(length, 1).map(|()| window)
     }
 
     fn frame(&mut self) -> Result<Option<Frame>> {

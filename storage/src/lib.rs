@@ -28,13 +28,13 @@ mod open;
 pub mod partition;
 mod prune;
 mod scan;
-pub mod spark_schema;
 mod stores;
 mod table;
 pub mod write;
 
 pub use deletions::DeletionVector;
 pub use format::{FileFormat, Format};
+pub use headrace_functions::spark_schema;
 pub use index::{DataFile, FileIndex, Folder, Partition, PartitionValues, Partitions};
 pub use listing::{Children, FileEntry, Listing, is_hidden};
 pub use location::Location;

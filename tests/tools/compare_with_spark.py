@@ -9,8 +9,6 @@ at most 2% of those that Spark gives are refused.
 """
 
 import argparse
-import hashlib
-import json
 import os
 import sys
 import tempfile
@@ -21,36 +19,15 @@ from pathlib import Path
 
 from check_sql import Binary, Broke, Garbled, Raised, judge, show
 from generate import Table
-from spark import Spark
+from spark import COMPILED, Answers, Spark, cluster_of
 
 EXPRESSIONS_IN_A_TABLE = 50
 QUERIES_IN_A_TABLE = 5
 MOST_REFUSED = 0.02
-# Spark computes inline rows before it simplifies expressions. With this it treats them like any other table's.
-AS_STORED = {"spark.sql.optimizer.excludedRules": "org.apache.spark.sql.catalyst.optimizer.ConvertToLocalRelation"}
-
-
-class Answers:
-    """Spark's answers, kept in a file."""
-
-    def __init__(self, spark, path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self.spark, self.path = spark, path
-        self.known = dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {}
-
-    def to(self, case, conf=None):
-        """The case with its answer, or None if Spark has none that can be compared."""
-        case = {key: case[key] for key in ("id", "tags", "sql")} | {"conf": case["conf"] | (conf or {})}
-        key = hashlib.sha256(json.dumps([case["sql"], case["conf"]]).encode()).hexdigest()[:20]
-        if key not in self.known:
-            try:
-                self.known[key] = self.spark.ask(case)
-            except Garbled:
-                self.known[key] = None
-            with self.path.open("a") as file:
-                print(json.dumps([key, self.known[key]]), file=file)
-        answer = self.known[key]
-        return case | answer if answer and answer.get("error") != "INTERNAL_ERROR" else None
+# Spark interprets inline rows before it simplifies expressions. With this it treats them like any other table's.
+AS_STORED = COMPILED | {
+    "spark.sql.optimizer.excludedRules": "org.apache.spark.sql.catalyst.optimizer.ConvertToLocalRelation"
+}
 
 
 class Finished:
@@ -120,10 +97,11 @@ def compare(args, answers, embedded, clustered):
     with ThreadPoolExecutor(args.jobs) as pool:
         for results in pool.map(lambda work: list(check(work)), make_tables(args, answers)):
             for case, (outcome, kind, detail) in results:
-                # Whether a failing part is evaluated depends on Spark's plan, so either of its plans may be right.
-                if kind in ("no error", "failed", "other error") and (other := answers.to(case, AS_STORED)):
-                    if other.get("error") != case.get("error") and verdict(embedded, other)[0] == "pass":
+                # Spark's plan decides whether a failing part is evaluated, and its interpreter has faults of its own.
+                if kind in ("no error", "failed", "other error", "value") and (other := answers.to(case, AS_STORED)):
+                    if all(verdict(engine, other)[0] == "pass" for engine in (embedded, clustered) if engine):
                         outcome = "pass"
+                        counts["passed as a stored table"] += 1
                 counts["compared"] += 1
                 counts["answered by Spark"] += "error" not in case
                 counts["other error" if outcome == "refused" and "error" in case else outcome] += 1
@@ -151,21 +129,17 @@ def parse_arguments():
 def main():
     args = parse_arguments()
     # Clearing huge pages is most of the time that a process takes for five rows.
-    os.environ |= {"HEADRACE_BIN": os.path.abspath(args.bin), "MIMALLOC_ALLOW_THP": "0"}
+    os.environ["MIMALLOC_ALLOW_THP"] = "0"
     with ExitStack() as stack:
         answers, clustered = Answers(stack.enter_context(Spark()), args.cache / f"seed-{args.seed}.jsonl"), None
         if args.cluster:
-            sys.path.append(str(Path(__file__).parent.parent))
-            from harness import TOKEN, Cluster
-
-            os.environ["HEADRACE_TOKEN"] = TOKEN
-            cluster = stack.enter_context(Cluster(stack.enter_context(tempfile.TemporaryDirectory())))
+            cluster = stack.enter_context(cluster_of(args.bin, stack.enter_context(tempfile.TemporaryDirectory())))
             clustered = Binary(args.bin, cluster.master, 60)
         counts, differing = compare(args, answers, Binary(args.bin, None, 60), clustered)
     if args.save:
         cases = ({key: value for key, value in case.items() if key != "message"} for case in differing)
         args.save.write_text("".join(show(case) + "\n" for case in cases), encoding="utf-8")
-    names = ("compared", "answered by Spark", "pass", "WRONG", "refused", "other error")
+    names = ("compared", "answered by Spark", "pass", "passed as a stored table", "WRONG", "refused", "other error")
     print(", ".join(f"{name} {counts[name]}" for name in names))
     return int(counts["WRONG"] > 0 or counts["refused"] > MOST_REFUSED * counts["answered by Spark"])
 

@@ -82,8 +82,9 @@ class Table:
         return f"SELECT id, {', '.join(expression.sql for expression in expressions)} FROM {self.sql(columns)}"
 
     def expression(self, number):
-        maker = Maker(self, random.Random(f"{self.seed} expression {number}"))
-        return Text(maker.make("expression", maker.rng.choice([1, 1, 2, 2, 3]), True), frozenset(maker.columns))
+        rng = random.Random(f"{self.seed} expression {number}")
+        maker = Maker(self, rng, swap_share=rng.choice([0, 0.05, 0.25]), form_share=0.6)
+        return Text(maker.make("expression", rng.choice([1, 1, 2, 2, 3]), True), frozenset(maker.columns))
 
     def query(self, number):
         maker = Maker(self, random.Random(f"{self.seed} query {number}"), swap_share=0, form_share=0.3)
@@ -93,7 +94,7 @@ class Table:
 
 
 class Maker:
-    def __init__(self, table, rng, swap_share=0.06, form_share=0.6):
+    def __init__(self, table, rng, swap_share, form_share):
         self.table, self.rng, self.swap_share, self.form_share = table, rng, swap_share, form_share
         self.columns = set()
 

@@ -10,16 +10,13 @@ known error class is reported and left as it is, and the exit status is then 1.
 
 import argparse
 import json
-import logging
 import re
 import sys
-import tempfile
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-from check_sql import DEFAULT_CONF, Garbled, arrow_columns, declared_type, load, statements, table_rows
+from check_sql import DEFAULT_CONF, Garbled, arrow_columns, load, table_rows
+from spark import COMPILED, Spark
 
 Case = dict[str, Any]
 
@@ -43,42 +40,14 @@ class Unrecordable(Exception):
 
 
 class Recorder:
-    def __init__(self, scratch: str) -> None:
-        self.scratch = scratch
-
-    @cached_property
-    def spark(self) -> Any:
-        from pyspark.sql import SparkSession
-
-        logging.disable(logging.ERROR)  # pyspark logs every query error
-        spark = (
-            SparkSession.builder.master("local[1]")
-            .config("spark.ui.enabled", "false")
-            .config("spark.ui.showConsoleProgress", "false")
-            .config("spark.driver.host", "127.0.0.1")
-            .config("spark.driver.bindAddress", "127.0.0.1")
-            .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
-            .config("spark.sql.shuffle.partitions", "1")
-            .config("spark.sql.warehouse.dir", self.scratch)
-            .getOrCreate()
-        )
-        spark.sparkContext.setLogLevel("OFF")
-        return spark
+    def __init__(self, spark: Spark) -> None:
+        self.spark = spark
 
     def ask_spark(self, case: Case) -> Case:
-        session = self.spark.newSession()
-        for key, value in (DEFAULT_CONF | {"spark.sql.ansi.enabled": "true"} | case.get("conf", {})).items():
-            session.conf.set(key, value)
-        try:
-            for statement in statements(case["sql"]):
-                frame = session.sql(statement)
-            columns = [[field.name, declared_type(field.dataType)] for field in frame.schema]
-            batches = frame._collect_as_arrow()  # toArrow() would cast, and rejects repeated names
-        except Exception as error:
-            if error_class := re.search(r"\[([A-Z][A-Z0-9_]+)[\].]", str(error)):
-                return {"error": error_class[1]}
-            raise Unrecordable(str(error)) from error
-        return {"columns": columns, "rows": table_rows(pa.Table.from_batches(batches)) if batches else []}
+        answer = self.spark.ask(case)
+        if answer.get("error") == "":
+            raise Unrecordable(answer["message"])
+        return {key: value for key, value in answer.items() if key != "message"}
 
     def ask_duckdb(self, case: Case) -> Case:
         import duckdb
@@ -115,8 +84,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE.jsonl")
     paths = parser.parse_args().files
-    with tempfile.TemporaryDirectory() as scratch:
-        recorder = Recorder(scratch)
+    with Spark(COMPILED) as spark:
+        recorder = Recorder(spark)
         complete = [recorder.record(path) for path in paths]
     return 0 if all(complete) else 1
 

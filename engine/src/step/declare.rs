@@ -5,7 +5,7 @@ use std::sync::Arc;
 use headrace_catalog::QueryRunner;
 use headrace_plan::statement::SessionStatement;
 use headrace_plan::{DataType, Error, Expr, Literal, Result};
-use headrace_resolver::{evaluate, evaluate_row, temp_view};
+use headrace_resolver::{evaluate, evaluate_row, resolve, temp_view};
 
 use super::{Step, StepOutcome};
 use crate::render::Rows;
@@ -27,13 +27,19 @@ impl Step<'_> {
                 }
                 Change::TempView(name.to_lowercase(), Some(temp_view(&name, &columns, &query, &context).await?))
             }
-            SessionStatement::DeclareVariable { name, data_type, default, replace } => {
-                if !replace && scope.variables.contains_key(&name.to_lowercase()) {
-                    return Err(taken("VARIABLE_ALREADY_EXISTS", "variable", &name));
+            SessionStatement::Check(query) => {
+                resolve(&query, &context).await?;
+                return Ok(StepOutcome::Rows(Rows::none()));
+            }
+            SessionStatement::DeclareVariable { names, data_type, default, replace } => {
+                if let Some(name) =
+                    names.iter().find(|name| !replace && scope.variables.contains_key(&name.to_lowercase()))
+                {
+                    return Err(taken("VARIABLE_ALREADY_EXISTS", "variable", name));
                 }
                 let value =
                     evaluate(&default.unwrap_or(Expr::Literal(Literal::Null)), data_type.as_ref(), &context).await?;
-                Change::Variables(vec![(name.to_lowercase(), Some(value))])
+                Change::Variables(names.iter().map(|name| (name.to_lowercase(), Some(value.clone()))).collect())
             }
             SessionStatement::SetVariables { names, query } => {
                 let type_of = |name: &String| match scope.variables.get(&name.to_lowercase()) {

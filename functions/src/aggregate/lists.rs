@@ -26,7 +26,7 @@ pub(super) static FAMILY: Family = Family {
             "The counts are exact, and items with equal counts come in the order of their values, where Spark's order is arbitrary.",
         ),
         Function::aggregate("listagg string_agg", 1, 2, join).with_order().named(|call| {
-            call.as_call(call.name, if call.args.len() == 1 { &["NULL"] } else { &[] }) + &within_group(call)
+            call.as_call(if call.order_by.is_empty() { call.name } else { "listagg" }, if call.args.len() == 1 { &["NULL"] } else { &[] }) + &within_group(call)
         }),
         Function::aggregate("mode", 0, 2, mode).with_order().named(mode_name),
     ],

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, AsArray, StructArray, new_empty_array};
 use headrace_plan::{DataType, Error, Result, StructField};
 
 use super::lists::{Lists, Matcher, Picks, pool, row_mask};
-use super::{element_type, expect_typed, unify_with_elements, wider};
+use super::{element_type, expect_typed, unify_with_elements};
 use crate::coercion::{common_type, tightest};
 use crate::errors::OrError;
 use crate::types::{struct_fields, to_arrow};
@@ -24,7 +24,7 @@ pub(super) static FAMILY: Family = Family {
             call.run(&INSERT, result)
         }),
         Function::scalar("array_remove", 2, 2, |mut call| {
-            let result = unify_with_elements(&mut call, 0, 1, wider)?;
+            let result = unify_with_elements(&mut call, 0, 1, tightest)?;
             call.require_orderable(&result)?;
             call.run(&REMOVE, result)
         }),
@@ -61,7 +61,7 @@ pub(super) fn unify(call: &mut Call, indices: impl Iterator<Item = usize> + Clon
 }
 
 /// Calls a kernel whose result has the type of its first argument, an array.
-pub(super) fn rearrange(mut call: Call, kernel: &'static Kernel) -> Result<Typed> {
+fn rearrange(mut call: Call, kernel: &'static Kernel) -> Result<Typed> {
     let result = DataType::array(element_type(&mut call, 0)?);
     call.run(kernel, result)
 }

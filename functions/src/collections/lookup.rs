@@ -34,9 +34,9 @@ pub(super) static FAMILY: Family = Family {
             call.run(&SIZE, DataType::Int)
         }),
         Function::scalar("array_contains", 2, 2, |call| {
-            refuse_bare_null(&call).and_then(|()| search(call, &CONTAINS, DataType::Boolean))
+            refuse_bare_null(&call).and_then(|()| search(call, wider, &CONTAINS, DataType::Boolean))
         }),
-        Function::scalar("array_position", 2, 2, |call| search(call, &POSITION, DataType::Long)),
+        Function::scalar("array_position", 2, 2, |call| search(call, tightest, &POSITION, DataType::Long)),
         Function::scalar("map_contains_key", 2, 2, |mut call| {
             refuse_bare_null(&call)?;
             unify_with_keys(&mut call, wider)?;
@@ -160,8 +160,8 @@ fn refuse_bare_null(call: &Call) -> Result<()> {
     Ok(())
 }
 
-fn search(mut call: Call, kernel: &'static Kernel, result: DataType) -> Result<Typed> {
-    let array = unify_with_elements(&mut call, 0, 1, wider)?;
+fn search(mut call: Call, common: Widening, kernel: &'static Kernel, result: DataType) -> Result<Typed> {
+    let array = unify_with_elements(&mut call, 0, 1, common)?;
     call.require_orderable(&array)?;
     call.run(kernel, result)
 }

@@ -16,7 +16,7 @@ mod sets;
 pub(crate) mod structs;
 
 pub use arrays::{concat_arrays, reverse_array};
-use headrace_plan::{DataType, Result};
+use headrace_plan::{DataType, Dialect, Result};
 
 use crate::coercion::common_type_without_strings;
 use crate::errors::mismatch;
@@ -62,6 +62,11 @@ fn wider(left: &DataType, right: &DataType, semantics: &Semantics) -> Option<Dat
     common_type_without_strings([left, right], semantics)
 }
 
+/// Spark finds a common type for two kinds of interval, but then does not cast an array's elements to it.
+fn are_other_intervals(call: &Call, left: &DataType, right: &DataType) -> bool {
+    call.semantics.dialect == Dialect::Spark && left.is_interval() && right.is_interval() && left != right
+}
+
 /// Fails on a bare NULL among several arguments, which Spark does not take for an array or a map there.
 fn expect_typed(call: &Call, wanted: &str) -> Result<()> {
     match call.args.iter().position(|arg| arg.data_type == DataType::Null) {
@@ -73,7 +78,8 @@ fn expect_typed(call: &Call, wanted: &str) -> Result<()> {
 /// Casts an array argument's elements and another argument to their common type, and gives the array's.
 fn unify_with_elements(call: &mut Call, array: usize, value: usize, common: Widening) -> Result<DataType> {
     let element = element_type(call, array)?;
-    let common = common(&element, call.type_of(value), call.semantics).ok_or_else(|| {
+    let common = common(&element, call.type_of(value), call.semantics);
+    let common = common.filter(|_| !are_other_intervals(call, &element, call.type_of(value))).ok_or_else(|| {
         let (name, element, value) = (call.name, sql_name(&element), sql_name(call.type_of(value)));
         mismatch(
             "ARRAY_FUNCTION_DIFF_TYPES",

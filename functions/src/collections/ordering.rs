@@ -6,12 +6,13 @@ use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::compute::SortOptions;
 use arrow::datatypes::Int32Type;
 use headrace_plan::{DataType, Error, Result};
-use rand::seq::SliceRandom;
 
 use super::element_type;
 use super::lambdas::{expect_result, expect_shape};
 use super::lists::{Lists, Picks, comparator, gather, pick_one};
 use crate::kernel::body;
+use crate::names::first_argument_only;
+use crate::random::{SEEDED, Twister, seeded};
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
 const DEFAULT_COMPARATOR: &str = "lambdafunction((IF(((namedlambdavariable() IS NULL) AND (namedlambdavariable() IS NULL)), \
@@ -30,8 +31,12 @@ pub(super) static FAMILY: Family = Family {
         Function::higher_order("array_sort", 1, 2, array_sort).showing_defaults(&[DEFAULT_COMPARATOR]),
         Function::scalar("array_min", 1, 1, |call| extreme(call, &MIN)),
         Function::scalar("array_max", 1, 1, |call| extreme(call, &MAX)),
-        Function::scalar("shuffle", 1, 1, |call| super::arrays::rearrange(call, &SHUFFLE))
-            .differing("It takes no seed."),
+        Function::scalar("shuffle", 1, 2, |mut call| {
+            let (result, array) = (DataType::array(element_type(&mut call, 0)?), call.take(0));
+            seeded(&call, 1, &SHUFFLE, vec![array], result)
+        })
+        .named(first_argument_only)
+        .differing(SEEDED),
     ],
     kernels: &[&SORT, &SORT_WITH, &MIN, &MAX, &SHUFFLE],
 };
@@ -72,9 +77,14 @@ static SORT: Kernel = Kernel::prepared("sort_array", |setup| {
 })
 .strict();
 
-static SHUFFLE: Kernel = Kernel::new("shuffle", |args| {
-    let mut random = rand::rng();
-    arranged(args, &Lists::arg(args, 0), |positions| positions.shuffle(&mut random))
+static SHUFFLE: Kernel = Kernel::prepared("shuffle", |setup| {
+    let random = parking_lot::Mutex::new(Twister::new(setup.parameters()?, setup.partition));
+    body(move |args| {
+        let mut random = random.lock();
+        arranged(args, &Lists::arg(args, 0), |positions| {
+            (0..positions.len()).for_each(|next| positions.swap(next, random.below(next as u32 + 1) as usize));
+        })
+    })
 })
 .strict()
 .volatile();

@@ -6,7 +6,7 @@ use hashbrown::HashSet;
 use headrace_plan::{DataType, Result};
 
 use super::lists::{Lists, Picks, hash_keys, pool};
-use super::{element_type, expect_typed};
+use super::{are_other_intervals, element_type, expect_typed};
 use crate::keys::normalize_array;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
@@ -23,7 +23,10 @@ pub(super) static FAMILY: Family = Family {
 
 fn operation(mut call: Call, kernel: &'static Kernel, result: Option<DataType>) -> Result<Typed> {
     expect_typed(&call, "an array")?;
-    (0..call.args.len()).try_for_each(|index| element_type(&mut call, index).map(drop))?;
+    let elements = (0..call.args.len()).map(|index| element_type(&mut call, index)).collect::<Result<Vec<_>>>()?;
+    if matches!(elements.as_slice(), [left, right] if are_other_intervals(&call, left, right)) {
+        return Err(call.differing_types());
+    }
     let array = call.unify_args()?;
     call.require_orderable(&array)?;
     call.run(kernel, result.unwrap_or(array))

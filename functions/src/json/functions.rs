@@ -14,6 +14,7 @@ use super::path;
 use super::tape::{Kind, Syntax, Tape};
 use crate::errors::{OrError, mismatch};
 use crate::kernel::{Setup, body};
+use crate::names::first_argument_only;
 use crate::text::expect_strings;
 use crate::text::prepared::Prepared;
 use crate::time::zone::Zone;
@@ -28,15 +29,18 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("json_array_length", 1, 1, |call| on_strings(call, &ARRAY_LENGTH, DataType::Int)),
         Function::scalar("json_object_keys", 1, 1, |call| on_strings(call, &OBJECT_KEYS, DataType::array(STRING))),
         Function::generator("json_tuple", 2, MANY, false, json_tuple),
-        Function::scalar("from_json", 2, 3, from_json).named(first_argument_only),
+        Function::scalar("from_json", 2, 3, from_json).named(from_json_name),
         Function::scalar("to_json", 1, 2, to_json).named(first_argument_only),
         Function::scalar("schema_of_json", 1, 2, schema_of_json).named(first_argument_only),
     ],
     kernels: &[&GET_OBJECT, &ARRAY_LENGTH, &OBJECT_KEYS, &TUPLE, &FROM_JSON, &TO_JSON],
 };
 
-pub(crate) fn first_argument_only(naming: &Naming) -> String {
-    format!("{}({})", naming.name, naming.arg(0))
+fn from_json_name(naming: &Naming) -> String {
+    match parse_schema_or_type(naming.arg(1)) {
+        Ok(DataType::Map(..)) => "entries".to_owned(),
+        _ => first_argument_only(naming),
+    }
 }
 
 fn on_strings(mut call: Call, kernel: &'static Kernel, result: DataType) -> Result<Typed> {
@@ -166,8 +170,11 @@ fn from_json(mut call: Call) -> Result<Typed> {
     call.run_with(&FROM_JSON, &given, data_type)
 }
 
-/// `a INT, b STRING`, or a type such as `ARRAY<INT>`.
+/// `a INT, b STRING`, a type such as `ARRAY<INT>`, or a type in Spark's JSON form.
 pub(crate) fn parse_schema_or_type(text: &str) -> Result<DataType> {
+    if let Some(data_type) = text.parse().ok().and_then(|json| crate::spark_schema::data_type(&json).ok()) {
+        return Ok(data_type);
+    }
     let field = |field: headrace_plan::Field| StructField { name: field.name, data_type: field.data_type };
     match headrace_sql::parse_schema(text) {
         Ok(fields) if !text.trim_start().to_lowercase().starts_with("struct<") => {

@@ -7,7 +7,8 @@ use super::STRING;
 use super::prepared::Prepared;
 use super::search::Needle;
 use crate::kernel::body;
-use crate::{Call, Family, Function, Kernel, Naming, Typed};
+use crate::names::first_argument_only;
+use crate::{Call, Family, Function, Kernel, MANY, Naming, Typed};
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
@@ -19,6 +20,11 @@ pub(super) static FAMILY: Family = Family {
             like(call)
         })
         .named(|naming| format!("ilike({}, {})", naming.arg(0), naming.arg(1))),
+        Function::scalar("likeany likeall notlikeany notlikeall", 2, MANY, |mut call| {
+            let patterns = call.args.split_off(1);
+            quantified(&call, &patterns)
+        })
+        .named(first_argument_only),
     ],
     kernels: &[&LIKE],
 };
@@ -26,6 +32,20 @@ pub(super) static FAMILY: Family = Family {
 fn like_name(naming: &Naming) -> String {
     let escape = naming.args.get(2).filter(|escape| *escape != "\\").map(|escape| format!(" ESCAPE '{escape}'"));
     format!("{} LIKE {}{}", naming.arg(0), naming.arg(1), escape.unwrap_or_default())
+}
+
+/// `LIKE ANY` or `LIKE ALL`, as a tree of the least height.
+fn quantified(call: &Call, patterns: &[Typed]) -> Result<Typed> {
+    let semantics = call.semantics;
+    if let [pattern] = patterns {
+        let test = semantics.call("like", vec![call.args[0].clone(), pattern.clone().folded()])?;
+        return if call.name.starts_with("not") { semantics.call("not", vec![test]) } else { Ok(test) };
+    }
+    let (left, right) = patterns.split_at(patterns.len() / 2);
+    let (left, right) = (quantified(call, left)?, quantified(call, right)?);
+    // Both sides have the same operand, so neither guards the other.
+    let expr = if call.name.ends_with("all") { left.expr.and(right.expr) } else { left.expr.or(right.expr) };
+    Ok(Typed::new(expr, DataType::Boolean, left.nullable || right.nullable))
 }
 
 fn like(mut call: Call) -> Result<Typed> {

@@ -86,7 +86,7 @@ pub fn arithmetic(mut call: Call) -> Result<Typed> {
 pub fn arithmetic_name(naming: &Naming, mut types: [&DataType; 2]) -> Option<String> {
     let (mut left, mut right) = (naming.arg(0), naming.arg(1));
     let is_swapped = match naming.name {
-        "+" => is_moved_first(types[0], types[1]),
+        "+" => is_moved_first(types[0], types[1]) || (*types[0] == Null && types[1].is_timestamp()),
         "*" => types[1].is_interval(),
         _ => false,
     };
@@ -99,6 +99,8 @@ pub fn arithmetic_name(naming: &Naming, mut types: [&DataType; 2]) -> Option<Str
         ("-", [Date, DayTimeInterval(Day, Day)]) => format!("date_add({left}, (- extractansiintervaldays({right})))"),
         ("+", [Date, Int | Short | Byte]) => format!("date_add({left}, {right})"),
         ("-", [Date, Int | Short | Byte]) => format!("date_sub({left}, {right})"),
+        ("+", [Date | Timestamp | TimestampNtz, Null]) => format!("{left} + {right}"),
+        (_, [Null, YearMonthInterval(..) | DayTimeInterval(..)]) => return None,
         (sign @ ("+" | "-"), [time, interval]) if interval.is_interval() && !time.is_interval() => {
             format!("{left} {sign} {right}")
         }

@@ -17,6 +17,12 @@ pub(super) static FAMILY: Family = Family {
         Function::simple("make_date", &[Int, Int, Int], &Date, &MAKE_DATE),
         Function::scalar("make_timestamp try_make_timestamp make_timestamp_ltz try_make_timestamp_ltz", 1, 7, |call| {
             make_timestamp(call, Timestamp)
+        })
+        .named(|naming| match naming.args {
+            [fields @ .., _zone] if fields.len() == 6 && naming.name == "try_make_timestamp" => {
+                format!("{}({})", naming.name, fields.join(", "))
+            }
+            _ => naming.as_call(naming.name, &[]),
         }),
         Function::scalar("make_timestamp_ntz try_make_timestamp_ntz", 2, 6, |call| make_timestamp(call, TimestampNtz)),
         Function::simple("from_utc_timestamp", &[Timestamp, STRING], &Timestamp, &FROM_UTC),

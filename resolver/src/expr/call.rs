@@ -170,7 +170,10 @@ impl Scope<'_> {
         resolved.ignore_nulls = *ignore_nulls;
         resolved.filter = filter.as_ref().map(|filter| filter.value.clone());
         resolved.over = over;
-        let has_seed = !args.is_empty() && matches!(name.as_str(), "rand" | "randn" | "random" | "uuid");
+        let has_seed = matches!(
+            (name.as_str(), args.len()),
+            ("rand" | "randn" | "random" | "uuid", 1) | ("shuffle" | "randstr", 2)
+        );
         let value = function.build(resolved)?;
         if value.expr.is_volatile_node() && is_random(&value.expr) && !has_seed {
             self.resolver.note_random_value();

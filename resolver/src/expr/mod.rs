@@ -145,6 +145,10 @@ impl<'a> Scope<'a> {
     }
 
     fn bind(&self, syntax: &Syntax) -> Result<Bound> {
+        self.resolver.bounded_expr(syntax, || self.bind_by_kind(syntax))
+    }
+
+    fn bind_by_kind(&self, syntax: &Syntax) -> Result<Bound> {
         let semantics = self.resolver.semantics;
         let inner = Self { polarity: None, ..*self };
         match syntax {
@@ -223,7 +227,7 @@ impl<'a> Scope<'a> {
 
     fn field(&self, base: Bound, name: &str) -> Result<Bound> {
         let text = self.text(|| match base.value.data_type {
-            DataType::Map(..) => format!("{}[{name}]", base.text),
+            DataType::Map(..) | DataType::Null => format!("{}[{name}]", base.text),
             _ => format!("{}.{name}", base.text),
         });
         Ok(Bound { text, ..Bound::labelled(field(base.value, name, self.resolver.semantics)?, name) })

@@ -11,9 +11,10 @@ use headrace_functions::{Typed, find};
 use headrace_plan::expr::Call;
 use headrace_plan::{Error, Expr as Syntax, Result};
 
-use super::{Bound, Scope};
+use super::{Bound, Pending, Scope};
 use crate::node::{Column, Id, quoted};
 use crate::relation::{Item, ItemKind};
+use crate::rewrite::any;
 
 /// The items of the select list that a clause can name.
 #[derive(Clone, Copy)]
@@ -65,7 +66,12 @@ impl<'a> Outer<'a> {
     /// The subquery's stand-in for a value of the outer query.
     pub fn capture(&self, value: Typed, name: &str) -> Typed {
         // What comes from further out is a parameter already.
-        if matches!(value.expr, Expr::Literal(..) | Expr::OuterReferenceColumn(..)) {
+        let is_local = |node: &Expr| {
+            matches!(node, Expr::Column(_) | Expr::AggregateFunction(_) | Expr::WindowFunction(_))
+                || node.is_volatile_node()
+                || Pending::of(node).is_some()
+        };
+        if !any(&value.expr, is_local) {
             return value;
         }
         let mut parameters = self.parameters.borrow_mut();

@@ -7,6 +7,7 @@ use headrace_functions::Typed;
 use headrace_functions::json::variant::refuse_variant;
 use headrace_plan::expr::{Call, WindowSpec};
 use headrace_plan::python::{PythonFunction, Shape};
+use headrace_plan::statement::FunctionBody;
 use headrace_plan::{Error, Expr as Syntax, Result};
 use headrace_udf::Callee;
 
@@ -22,7 +23,7 @@ impl Scope<'_> {
             return Some((function, args));
         }
         match &self.resolver.shared.session.functions.get(&call.name)?.body {
-            Syntax::Python(function) => Some((function, &call.args)),
+            FunctionBody::Scalar { value: Syntax::Python(function), .. } => Some((function, &call.args)),
             _ => None,
         }
     }

@@ -1,15 +1,68 @@
 //! Calls of the session's SQL functions, whose bodies are put in place.
 
 use headrace_plan::expr::Call;
-use headrace_plan::statement::{FunctionParameter, SqlFunction};
-use headrace_plan::{Error, Expr as Syntax, Result};
+use headrace_plan::statement::{FunctionBody, FunctionParameter, SqlFunction};
+use headrace_plan::{Error, Expr as Syntax, Field, Result};
 
 use super::names::Locals;
-use super::{Bound, Scope};
+use super::{Bound, Outer, Scope};
+use crate::node::{Column, Node};
 use crate::resolver::Resolver;
 
 impl Scope<'_> {
     pub(super) fn sql_function(&self, call: &Call, function: &SqlFunction) -> Result<Bound> {
+        let FunctionBody::Scalar { returns, value } = &function.body else {
+            let message = format!("`{}` returns a table, so it belongs in FROM.", call.name);
+            return Err(Error::analysis("NOT_A_SCALAR_FUNCTION", message));
+        };
+        self.inside(call, function, |body, locals| {
+            let mut value = body.value(value)?;
+            if let Some(returns) = returns {
+                value = self.resolver.semantics.cast(value, returns)?;
+            }
+            let texts = locals.values.iter().map(|(_, bound)| bound.text.as_str()).filter(|text| !text.is_empty());
+            Ok(Bound::new(value, format!("{}({})", call.name, texts.collect::<Vec<_>>().join(", "))))
+        })
+    }
+
+    pub fn sql_table_function(&self, call: &Call, function: &SqlFunction) -> Result<Node> {
+        let FunctionBody::Table { columns, query } = &function.body else {
+            let message = format!("`{}` returns one value, so it cannot be in FROM.", call.name);
+            return Err(Error::analysis("NOT_A_TABLE_FUNCTION", message));
+        };
+        let resolver = self.resolver;
+        let node = self.inside(call, function, |body, _| {
+            // The query sees the parameters as a subquery sees an outer query's columns.
+            let outer = Outer::new(body);
+            let node = Resolver { outer: Some(&outer), ..body.resolver }.relation(query)?;
+            if outer.parameters.borrow().is_empty() {
+                return Ok(node);
+            }
+            Err(Error::unsupported(format!("An argument of `{}` cannot be random or a subquery.", call.name)))
+        })?;
+        let node = match columns {
+            Some(fields) if fields.len() != node.visible().count() => {
+                let message = format!("The query of `{}` must have {} columns.", call.name, fields.len());
+                return Err(Error::analysis("USER_DEFINED_FUNCTIONS.RETURN_COLUMN_COUNT_MISMATCH", message));
+            }
+            Some(fields) => {
+                let column = |field: &Field| {
+                    Column::new(resolver.new_id(&field.name), Field { nullable: true, ..field.clone() })
+                };
+                resolver.converted(node, &fields.iter().map(column).collect::<Vec<_>>())?
+            }
+            None => node,
+        };
+        Ok(node.qualified(std::slice::from_ref(&call.name)))
+    }
+
+    /// Gives `resolve` the scope of the function's body, in which its parameters have the call's arguments.
+    fn inside<T>(
+        &self,
+        call: &Call,
+        function: &SqlFunction,
+        resolve: impl FnOnce(Scope, &Locals) -> Result<T>,
+    ) -> Result<T> {
         let (name, semantics) = (&call.name, self.resolver.semantics);
         if call.distinct || call.filter.is_some() || call.ignore_nulls.is_some() || !call.order_by.is_empty() {
             let message = format!("`{name}` is a SQL function, which takes only arguments.");
@@ -37,13 +90,7 @@ impl Scope<'_> {
             }
             locals.values.push((name, Bound::new(value, text)));
         }
-        let mut value = Scope { locals: Some(&locals), in_lambda: self.in_lambda, ..inside }.value(&function.body)?;
-        if let Some(returns) = &function.returns {
-            value = semantics.cast(value, returns)?;
-        }
-        let texts: Vec<&str> =
-            locals.values.iter().map(|(_, bound)| bound.text.as_str()).filter(|text| !text.is_empty()).collect();
-        Ok(Bound::new(value, format!("{name}({})", texts.join(", "))))
+        resolve(Scope { locals: Some(&locals), in_lambda: self.in_lambda, ..inside }, &locals)
     }
 
     /// What the call gives for each parameter.

@@ -181,12 +181,8 @@ impl Grouping {
         }
         let (written, spark) = (value.expr.clone(), resolver.semantics.spark(true));
         let is_map = matches!(value.data_type, DataType::Map(..));
-        let comparable = if is_map { spark.call("map_entries", vec![value])? } else { value };
-        if has_map(&comparable.data_type) {
-            return Err(Error::unsupported("Headrace cannot group by a value that has a map inside it."));
-        }
-        let grouped =
-            normalize_key(if is_map { spark.call("sort_array", vec![comparable])? } else { comparable }, &spark)?;
+        let comparable = if is_map { spark.call("map_entries", vec![normalize_key(value, &spark)?])? } else { value };
+        let grouped = normalize_key(comparable, &spark)?;
         let id = match &grouped.expr {
             Expr::Column(plain) if !has_sets => plain.name.clone(),
             _ => resolver.new_id("key"),

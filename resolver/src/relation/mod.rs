@@ -38,6 +38,10 @@ use crate::resolver::Resolver;
 
 impl Resolver<'_> {
     pub fn relation(&self, relation: &Relation) -> Result<Node> {
+        self.bounded_relation(relation, || self.relation_by_kind(relation))
+    }
+
+    fn relation_by_kind(&self, relation: &Relation) -> Result<Node> {
         match relation {
             Relation::Read(source) => self.read(source),
             Relation::OneRow => Ok(Node::new(build::one_row(), Vec::new())),

@@ -8,6 +8,7 @@ use headrace_functions::{Ordering, Typed, normalize_key};
 use headrace_plan::expr::SortKey;
 use headrace_plan::relation::Select;
 use headrace_plan::{Error, Expr as Syntax, Literal, Relation, Result};
+use headrace_sql::CACHED;
 
 use super::select_list::{Item, SelectList};
 use crate::build;
@@ -45,7 +46,7 @@ impl Resolver<'_> {
                     arrangement.checked.extend(by);
                     input
                 }
-                Relation::Hint { input, name, args } => {
+                Relation::Hint { input, name, args } if name != CACHED => {
                     if matches!(name.as_str(), "repartition" | "repartition_by_range" | "rebalance") {
                         arrangement.checked.extend(args);
                     }
@@ -53,7 +54,10 @@ impl Resolver<'_> {
                 }
                 Relation::Select(select) => return self.select(select, &arrangement),
                 other => {
-                    let input = self.relation(other)?;
+                    let input = match other {
+                        Relation::Hint { input, .. } => self.cached(input)?,
+                        _ => self.relation(other)?,
+                    };
                     if arrangement.keys.is_none() && arrangement.checked.is_empty() {
                         return Ok(input);
                     }
@@ -64,6 +68,16 @@ impl Resolver<'_> {
                     return self.finish_select(input, list, &Select::new(Relation::OneRow, Vec::new()), &arrangement);
                 }
             };
+        }
+    }
+
+    /// Nothing is kept, so the rows must be the same whenever they are computed.
+    fn cached(&self, relation: &Relation) -> Result<Node> {
+        match self.noting_randomness(|| self.relation(relation))? {
+            (node, false) => Ok(node),
+            _ => Err(Error::unsupported(
+                "Headrace computes a cached table for each query, so its random values would change. Write it to a table.",
+            )),
         }
     }
 

@@ -109,8 +109,9 @@ impl Resolver<'_> {
             let message = format!("The view `{name}` reads itself: {}.", expanding.join(" -> "));
             return Err(Error::analysis("RECURSIVE_VIEW", message));
         }
-        let origin = self.semantics.origin.clone();
-        let semantics = Semantics { origin, ..Semantics::new(&made_under.settings, *dialect, self.semantics.now) };
+        let (origin, seeds) = (self.semantics.origin.clone(), self.semantics.seeds.clone());
+        let semantics =
+            Semantics { origin, seeds, ..Semantics::new(&made_under.settings, *dialect, self.semantics.now) };
         let inside = Resolver { semantics: &semantics, ctes: None, outer: None, expanding: &expanding, ..*self };
         let (node, is_random) = self.noting_randomness(|| inside.relation(query))?;
         let node = inside.renamed(node, name, columns, "CREATE_VIEW_COLUMN_ARITY_MISMATCH")?;
@@ -119,7 +120,10 @@ impl Resolver<'_> {
             return Err(Error::analysis("COLUMN_ALREADY_EXISTS", message));
         }
         let view = Rc::new(Reusable::new(if self.is_duckdb() { node } else { inside.exported(node)? }, is_random));
-        self.shared.views.borrow_mut().insert(name.to_owned(), Rc::clone(&view));
+        // Each reader of a random view gets seeds of its own.
+        if !is_random {
+            self.shared.views.borrow_mut().insert(name.to_owned(), Rc::clone(&view));
+        }
         view.take(self)
     }
 }

@@ -11,6 +11,7 @@ use headrace_functions::types::{sql_name, to_arrow_schema};
 use headrace_plan::relation::{Cte, Select, SetOperator, Source};
 use headrace_plan::settings::{RECURSION_LEVEL_LIMIT, RECURSION_ROW_LIMIT, Setting};
 use headrace_plan::{Error, Expr as Syntax, Field, Relation, Result};
+use headrace_sql::RECURSION_LEVELS;
 
 use super::{Ctes, Reusable};
 use crate::build;
@@ -24,8 +25,13 @@ const DUCKDB_LEVELS: usize = 10_000;
 impl Resolver<'_> {
     /// `only_reader` is the query that reads the CTE, if no other can.
     pub(super) fn recursive(&self, cte: &Cte, only_reader: Option<&Relation>) -> Result<Node> {
-        let Relation::SetOperation { operator: SetOperator::Union, all, by_name: false, left, right } = &cte.query
-        else {
+        let (query, own_levels) = match &cte.query {
+            Relation::Hint { input, name, args } if name == RECURSION_LEVELS => {
+                (&**input, self.row_count(args.first(), "MAX RECURSION LEVEL")?)
+            }
+            query => (query, None),
+        };
+        let Relation::SetOperation { operator: SetOperator::Union, all, by_name: false, left, right } = query else {
             return self.as_cte(self.relation(&cte.query)?, cte);
         };
         let mut anchor = self.exact(self.as_cte(self.relation(left)?, cte)?)?;
@@ -42,6 +48,7 @@ impl Resolver<'_> {
         }
         let wanted = only_reader.and_then(|reader| self.rows_read(reader, &cte.name));
         let most_levels = if self.is_duckdb() { DUCKDB_LEVELS } else { self.recursion_limit(&RECURSION_LEVEL_LIMIT) };
+        let most_levels = own_levels.unwrap_or(most_levels);
         let most_rows = self.recursion_limit(&RECURSION_ROW_LIMIT);
         let (mut next, mut found, mut row_count) = (anchor, Vec::new(), 0);
         for level in 1.. {
@@ -65,7 +72,7 @@ impl Resolver<'_> {
                     &RECURSION_LEVEL_LIMIT,
                 ));
             }
-            let (step, _) = self.step(cte, right, self.rows_of(&fields, &latest)?)?;
+            let (step, _) = self.shared.growth.apart(|| self.step(cte, right, self.rows_of(&fields, &latest)?))?;
             next = self.converted(step, &self.columns_for(&fields))?;
             if !all {
                 next = self.exact(self.set_operation(

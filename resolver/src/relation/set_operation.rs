@@ -98,7 +98,7 @@ impl Resolver<'_> {
     }
 
     /// The node's rows in exactly `columns`, by position.
-    pub(super) fn converted(&self, node: Node, columns: &[Column]) -> Result<Node> {
+    pub fn converted(&self, node: Node, columns: &[Column]) -> Result<Node> {
         let value = |(from, to): (&Column, &Column)| {
             Ok((to.id.clone(), self.semantics.cast(from.value(), &to.data_type)?.expr))
         };

@@ -12,6 +12,7 @@ use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use headrace_functions::types::to_arrow_schema;
 use headrace_functions::{Kind, Typed, find, function_names};
 use headrace_plan::expr::Call;
+use headrace_plan::statement::FunctionBody;
 use headrace_plan::{DataType, Error, Expr as Syntax, Field, Result};
 
 use crate::build;
@@ -22,6 +23,11 @@ use crate::resolver::Resolver;
 impl Resolver<'_> {
     pub(super) fn table_function(&self, call: &Call) -> Result<Node> {
         let node = match call.name.as_str() {
+            name if let Some(function) = self.shared.session.functions.get(name)
+                && !matches!(function.body, FunctionBody::Scalar { value: Syntax::Python(_), .. }) =>
+            {
+                self.scope(&[]).sql_table_function(call, function)
+            }
             "range" => self.range(call),
             "generate_series" if self.is_duckdb() => self.range(call),
             _ => self.generated_table(call, &call.name),

@@ -144,6 +144,7 @@ impl Resolver<'_> {
 
     /// Adds the subquery's result to each row, as the column `id`.
     pub fn add_subquery(&self, outer: &Plan, index: usize, arguments: &[Expr], id: Id) -> Result<Plan> {
+        self.shared.growth.check_plan(outer)?;
         let (subquery, correlation) = self.correlate(outer, index, arguments);
         let (plan, value) = match &subquery.output {
             Output::Value(value) => (subquery.plan.clone(), value.clone()),

@@ -16,7 +16,8 @@ use sxd_document::dom::Element;
 
 use super::STRING;
 use crate::errors::mismatch;
-use crate::json::functions::{first_argument_only, parse_schema_or_type, take_options};
+use crate::json::functions::{parse_schema_or_type, take_options};
+use crate::names::first_argument_only;
 use crate::time::formats::TimeReader;
 use crate::time::zone::Zone;
 use crate::types::sql_name;

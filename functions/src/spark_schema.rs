@@ -39,7 +39,7 @@ fn fields(schema: &Value) -> Result<Vec<Field>> {
     schema["fields"].as_array().ok_or_else(malformed)?.iter().map(field).collect()
 }
 
-fn data_type(value: &Value) -> Result<DataType> {
+pub(crate) fn data_type(value: &Value) -> Result<DataType> {
     if let Some(name) = value.as_str() {
         return headrace_sql::parse_data_type(name, headrace_plan::Dialect::Spark)
             .map_err(|_| Error::unsupported(format!("Headrace does not support the type `{name}`.")));
