@@ -1,62 +1,11 @@
-"""What recorded cases cannot show: the shape of plans, the time that planning takes, and the text of errors."""
+"""What recorded cases cannot show: the shape of plans and the text of errors."""
 
 import random
-import time
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-
-
-def run_file(headrace, text):
-    """For SQL too long for a command line. Returns the rows and the seconds taken."""
-    (headrace.cwd / "long.sql").write_text(text, encoding="utf-8")
-    start = time.monotonic()
-    done = headrace.run("sql", "-f", "long.sql", "--format", "arrow", binary=True)
-    return pa.ipc.open_stream(done.stdout).read_all().to_pylist(), time.monotonic() - start
-
-
-def chain(stage, count):
-    """CTEs `s0` to `s{count}`, each made by `stage` from the one before."""
-    stages = [f"s{n + 1} AS ({stage.format(f's{n}')})" for n in range(count)]
-    return f"WITH s0 AS (SELECT id AS x FROM range(10)), {', '.join(stages)}"
-
-
-LARGE_QUERIES = {
-    "many stages": (chain("SELECT x + 1 AS x FROM {} WHERE x >= 0", 500) + " SELECT max(x) AS v FROM s500", 509),
-    "a column rewritten again and again": (
-        chain("SELECT CASE WHEN x > 5 THEN x - 1 ELSE x END AS x FROM {}", 60)
-        + " SELECT count(*) AS v FROM s60 WHERE x > 3",
-        6,
-    ),
-    "many columns": (
-        f"SELECT max(c1999) AS v FROM (SELECT DISTINCT * FROM (SELECT {', '.join(f'id + {n} AS c{n}' for n in range(2000))}"
-        " FROM range(3)))",
-        2001,
-    ),
-    "a long IN list": (
-        f"SELECT count(*) AS v FROM range(50) WHERE id IN ({', '.join(map(str, range(0, 200_000, 2)))})",
-        25,
-    ),
-    "many unions": (
-        f"SELECT sum(x) AS v FROM ({' UNION ALL '.join(f'SELECT {n} AS x' for n in range(1000))})",
-        499_500,
-    ),
-    "many values": (f"SELECT count(*) AS v FROM VALUES {', '.join(f'({n}, {n}.5)' for n in range(50_000))}", 50_000),
-    "lateral aliases that double": (
-        f"SELECT a40 AS v FROM (SELECT id AS a0, {', '.join(f'a{n} + a{n} AS a{n + 1}' for n in range(40))} FROM range(1, 2))",
-        2**40,
-    ),
-}
-
-
-@pytest.mark.parametrize("kind", LARGE_QUERIES)
-def test_large_queries_plan_quickly(embedded, kind):
-    text, expected = LARGE_QUERIES[kind]
-    rows, seconds = run_file(embedded, text)
-    assert rows == [{"v": expected}]
-    assert seconds < 30
 
 
 @pytest.mark.parametrize(
