@@ -26,3 +26,5 @@ mod warehouse;
 pub use journal::{Intent, Journal, Pins};
 pub use runner::{Outcome, QueryRunner, WriteSummary};
 pub use session::{DEFAULT_DATABASE, SessionCatalog};
+
+pub use commands::matching;

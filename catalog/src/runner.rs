@@ -58,7 +58,7 @@ impl From<WriteSummary> for Written {
 
 impl Outcome {
     /// `columns` is a DDL schema. Each row is an object of the columns, or a list of them in order.
-    pub(crate) fn rows(columns: &str, rows: impl IntoIterator<Item = Value>) -> Result<Self> {
+    pub fn rows(columns: &str, rows: impl IntoIterator<Item = Value>) -> Result<Self> {
         let fields = headrace_sql::parse_schema(columns)?;
         let named = |row| match row {
             Value::Array(values) => fields.iter().map(|field| field.name.clone()).zip(values).collect(),

@@ -38,7 +38,7 @@ pub use progress::{PROGRESS_INTERVAL, input_bytes, reading};
 pub use render::{Grid, Rows};
 pub use resources::{Engine, Resources};
 pub use runner::{Batches, Runner};
-pub use session::{Change, Session, changes_session};
+pub use session::{Change, Session, changes_session, dropped_view};
 pub use step::{Step, StepOutcome};
 pub use substitute::substitute;
 pub use threads::{STACK_BYTES, Threads};

@@ -62,7 +62,7 @@ fn allowed_memory() -> u64 {
 }
 
 pub struct Engine {
-    pub(crate) stores: Arc<Stores>,
+    pub stores: Arc<Stores>,
     runtime: Arc<RuntimeEnv>,
     scratch: Scratch,
 }

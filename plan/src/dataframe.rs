@@ -4,6 +4,7 @@
 //! resolver applies once it knows them, so a chain of such methods is resolved in one pass.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,6 +12,9 @@ use crate::{DataType, Expr, Field, Relation, Result};
 
 /// The number that a client gave a DataFrame.
 pub type FrameId = i64;
+
+/// What a scan of files calls the column that `input_file_name` gives.
+pub const FILE_NAME_COLUMN: &str = "__headrace_file_name";
 
 /// Equal only to its own clones.
 pub struct Opaque<T: ?Sized>(pub Arc<T>);
@@ -38,21 +42,47 @@ pub struct Argument {
 #[derive(Debug, Clone, PartialEq)]
 pub enum FrameRelation {
     /// A DataFrame, whose columns [`FrameExpr::Column`] can name further up.
-    Identified { id: FrameId, input: Relation },
+    Identified {
+        id: FrameId,
+        input: Relation,
+    },
     /// A relation from elsewhere, which sees no CTE from here.
     Shared(Arc<Relation>),
+    Pinned(Arc<Pinned>),
     /// Holds the resolver's `Table`, with rows that no catalog knows.
     Table(Opaque<dyn Any + Send + Sync>),
     /// What `rule` makes of `inputs`. With `keeps_columns`, its columns count as the first input's own, by position.
-    Derived { inputs: Vec<Relation>, rule: Rule, keeps_columns: bool },
+    Derived {
+        inputs: Vec<Relation>,
+        rule: Rule,
+        keeps_columns: bool,
+    },
     /// One of the inputs of the nearest `Derived` or `Reaching`.
     Input(usize),
     /// `body` filters or sorts `Input(0)`, and may use columns that `input` has projected away.
-    Reaching { input: Relation, body: Relation },
+    Reaching {
+        input: Relation,
+        body: Relation,
+    },
     /// Leaves out the columns that these expressions are. Those that are no column of `input` are skipped.
-    Without { input: Relation, columns: Vec<Expr> },
+    Without {
+        input: Relation,
+        columns: Vec<Expr>,
+    },
     /// One row for each value of the keys: the first, if the input is sorted.
-    Deduplicate { input: Relation, keys: Vec<Expr> },
+    Deduplicate {
+        input: Relation,
+        keys: Vec<Expr>,
+    },
+}
+
+/// A relation whose names mean what they did when it was made, whatever the session has become.
+#[derive(Debug, PartialEq)]
+pub struct Pinned {
+    pub relation: Relation,
+    pub database: String,
+    /// The temporary views that it may read, by name in lower case.
+    pub views: BTreeMap<String, Relation>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -14,7 +14,7 @@ use crate::expr::Pending;
 use crate::node::Id;
 use crate::resolver::Resolver;
 use crate::rewrite::{any, bottom_up, conjuncts, uses};
-use crate::subquery;
+use crate::{source_file, subquery};
 
 impl Resolver<'_> {
     /// A plan with exactly these columns. A value may use the ones before it, and is computed once.
@@ -94,7 +94,10 @@ impl Resolver<'_> {
     }
 
     /// Plain conditions go first, where they reach the scans and the joins beneath.
-    pub fn filter(&self, plan: Plan, condition: Expr) -> Result<Plan> {
+    pub fn filter(&self, plan: Plan, mut condition: Expr) -> Result<Plan> {
+        if any(&condition, source_file::is_call) {
+            return build::filter(self.lift(plan, [&mut condition])?, [condition]);
+        }
         if !subquery::occurs_in(&condition) {
             return build::filter(plan, [condition]);
         }
@@ -122,7 +125,7 @@ impl Resolver<'_> {
 }
 
 fn needs_lifting(node: &Expr) -> bool {
-    matches!(node, Expr::WindowFunction(_)) || Pending::subquery_in(node).is_some()
+    matches!(node, Expr::WindowFunction(_)) || Pending::subquery_in(node).is_some() || source_file::is_call(node)
 }
 
 /// How a window is partitioned, and how it is ordered.
@@ -150,6 +153,8 @@ impl Lifter<'_> {
         let id = self.resolver.new_id(if matches!(node, Expr::WindowFunction(_)) { "window" } else { "subquery" });
         if let Some((index, arguments)) = Pending::subquery_in(&node) {
             self.plan = self.resolver.add_subquery(&self.plan, index, arguments, id.clone())?;
+        } else if source_file::is_call(&node) {
+            self.plan = source_file::with_column(&self.plan, &id)?;
         } else if let Expr::WindowFunction(call) = &node {
             self.windows.push((id.clone(), (**call).clone()));
         }

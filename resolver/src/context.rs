@@ -34,7 +34,7 @@ pub trait Catalog: Send + Sync {
 #[derive(Debug, Clone)]
 pub enum Table {
     Data {
-        /// Its schema has one column for each of `fields`, in that order and in our Arrow types.
+        /// Its schema has one column for each of `fields`, in that order and in our Arrow types, and perhaps more.
         provider: Arc<dyn TableProvider>,
         fields: Vec<Field>,
         /// Such as `spark_catalog`, `db`, `t`; any tail of it qualifies a column. Empty for files.

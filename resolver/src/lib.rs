@@ -23,6 +23,7 @@ mod node;
 mod relation;
 mod resolver;
 mod rewrite;
+mod source_file;
 mod subquery;
 
 use std::sync::Arc;

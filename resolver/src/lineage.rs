@@ -4,8 +4,9 @@
 //! named wherever its id is still in scope.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::sync::Arc;
 
-use headrace_plan::dataframe::FrameId;
+use headrace_plan::dataframe::{FrameId, Pinned};
 
 use crate::node::{Column, Node};
 
@@ -17,6 +18,8 @@ pub struct Lineage {
     pub depth: Cell<usize>,
     /// The inputs of each rule that is being applied, innermost last.
     pub inputs: RefCell<Vec<Vec<Node>>>,
+    /// Whose views the names mean, as long as no more stored views than these are being expanded.
+    pub pinned: RefCell<Option<(Arc<Pinned>, usize)>>,
     /// Counts the DataFrames' columns that were out of scope, and so were looked for by name.
     pub lost_columns: Cell<usize>,
 }

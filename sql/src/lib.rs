@@ -28,6 +28,7 @@ mod operators;
 mod parser;
 mod pipes;
 mod pivot;
+mod placeholders;
 mod primary;
 mod query;
 mod script;
@@ -99,3 +100,5 @@ pub fn parse_schema(text: &str) -> Result<Vec<Field>> {
 pub fn parse_table_name(text: &str) -> Result<TableName> {
     Parser::new(text, FIRST_POSITION, Dialect::Spark)?.whole(Parser::table_name)
 }
+
+pub use placeholders::with_arguments;

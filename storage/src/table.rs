@@ -11,6 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use headrace_functions::Semantics;
 use headrace_functions::errors::to_datafusion;
 use headrace_functions::types::{to_arrow_schema, value_type};
+use headrace_plan::dataframe::FILE_NAME_COLUMN;
 use headrace_plan::{DataType, Error, Field, Result};
 
 use crate::format::FileFormat;
@@ -32,6 +33,7 @@ pub(crate) enum Origin {
     Partition(usize),
     FileId,
     RowIndex,
+    FileName,
 }
 
 #[derive(Clone)]
@@ -119,6 +121,20 @@ impl FileTable {
     pub fn format(&self) -> &FileFormat {
         &self.format
     }
+
+    /// As `input_file_name` gives them.
+    pub async fn file_names(&self) -> Result<Vec<String>> {
+        let files = self.index.files(&prune::Pruner::new(self, &[])?).await?;
+        Ok(files.iter().map(|file| file.location.url().to_string()).collect())
+    }
+
+    /// DataFusion sees one more column than users do.
+    fn with_file_name(&self) -> Self {
+        let mut table = self.clone();
+        table.fields.push(Field::nullable(FILE_NAME_COLUMN, DataType::String));
+        table.origins.push(Origin::FileName);
+        table
+    }
 }
 
 impl fmt::Debug for FileTable {
@@ -130,7 +146,7 @@ impl fmt::Debug for FileTable {
 #[async_trait]
 impl TableProvider for FileTable {
     fn schema(&self) -> SchemaRef {
-        to_arrow_schema(&self.fields)
+        to_arrow_schema(&self.with_file_name().fields)
     }
 
     fn table_type(&self) -> TableType {
@@ -160,7 +176,8 @@ impl TableProvider for FileTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        let projection = projection.cloned().unwrap_or_else(|| (0..self.fields.len()).collect());
-        scan::plan(self, state, &projection, filters, limit).await.map_err(to_datafusion)
+        let table = self.with_file_name();
+        let projection = projection.cloned().unwrap_or_else(|| (0..table.fields.len()).collect());
+        scan::plan(&table, state, &projection, filters, limit).await.map_err(to_datafusion)
     }
 }

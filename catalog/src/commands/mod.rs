@@ -28,6 +28,7 @@ use headrace_resolver::{Catalog, Context, Resolved, Table};
 use headrace_storage::FileTable;
 use parking_lot::Mutex;
 
+pub use self::show::matching;
 use crate::runner::{Outcome, QueryRunner};
 use crate::session::{SessionCatalog, data};
 use crate::steps::Step;

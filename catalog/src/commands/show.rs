@@ -15,7 +15,7 @@ use crate::runner::Outcome;
 const DESCRIPTION: &str = "col_name STRING NOT NULL, data_type STRING NOT NULL, comment STRING";
 
 /// Spark's patterns: regular expressions between `|`, in which `*` is any text.
-fn matching(names: Vec<String>, pattern: Option<&str>) -> Vec<String> {
+pub fn matching(names: Vec<String>, pattern: Option<&str>) -> Vec<String> {
     let alternatives = pattern.unwrap_or("*").trim().split('|');
     let regex = |part: &str| {
         RegexBuilder::new(&format!("^(?:{})$", part.replace('*', ".*"))).case_insensitive(true).build().ok()

@@ -25,6 +25,9 @@ impl Scope<'_> {
         }
         match call.name.as_str() {
             "grouping" | "grouping_id" => return self.grouping(call),
+            "input_file_name" if call.args.is_empty() && !is_duckdb => {
+                return Ok(Bound::new(crate::source_file::value(), "input_file_name()".to_owned()));
+            }
             "identifier" if !is_duckdb => return self.identifier(call),
             "columns" if is_duckdb => return self.current_column(call),
             "monotonically_increasing_id" if !self.input_order.is_empty() && !is_duckdb => {

@@ -75,6 +75,12 @@ impl Scope<'_> {
         if found.iter().any(|(is_direct, _)| *is_direct) {
             found.retain(|(is_direct, _)| *is_direct);
         }
+        let is_shown = |columns: &[Column]| {
+            self.columns.iter().any(|own| !own.hidden && columns.first().is_some_and(|first| first.id == own.id))
+        };
+        if found.iter().any(|(_, (columns, _))| is_shown(columns)) {
+            found.retain(|(_, (columns, _))| is_shown(columns));
+        }
         let ids = |columns: &[Column]| columns.iter().map(|column| column.id.clone()).collect::<Vec<_>>();
         found.dedup_by_key(|(_, (columns, _))| ids(columns));
         if found.len() > 1 {
@@ -90,13 +96,17 @@ impl Scope<'_> {
     /// As in Spark, a column that was replaced on its way here is looked for by its name.
     fn lost_column(&self, frame: FrameId, parts: &[String]) -> Result<Bound> {
         let lineage = &self.resolver.shared.lineage;
-        match lineage.uses().iter().rfind(|used| used.frame == frame) {
-            Some(used) if self.resolver.scope(&used.columns).column(parts)?.is_none() => {
-                return Err(self.resolver.scope(&used.columns).unresolved(parts));
-            }
-            Some(_) => lineage.lost_columns.update(|count| count + 1),
-            None => return Err(foreign(&quoted(parts))),
+        let uses = lineage.uses();
+        let used = uses.iter().rfind(|used| used.frame == frame).ok_or_else(|| foreign(&quoted(parts)))?;
+        let own = self.resolver.scope(&used.columns);
+        let lost = own.column(parts)?.and_then(|(root, _)| root.column).ok_or_else(|| own.unresolved(parts))?;
+        // The name is now the other side's key, which differs in an outer join.
+        if uses.iter().flat_map(|used| &used.columns).any(|column| column.hidden && column.id == lost.id) {
+            let message =
+                format!("{} was one side's key in a join, and is gone. Select it just after the join.", quoted(parts));
+            return Err(Error::analysis("UNRESOLVED_COLUMN.WITHOUT_SUGGESTION", message));
         }
+        lineage.lost_columns.update(|count| count + 1);
         self.name(parts)
     }
 

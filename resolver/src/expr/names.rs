@@ -224,6 +224,9 @@ impl Scope<'_> {
 
     /// A function that needs no parentheses, or in DuckDB's dialect a table's row as a struct.
     fn keyword(&self, parts: &[String]) -> Result<Option<Bound>> {
+        if let Some(metadata) = crate::source_file::metadata(parts).filter(|_| !self.resolver.is_duckdb()) {
+            return self.bind(&metadata).map(Some);
+        }
         let [name] = parts else { return Ok(None) };
         let lower = name.to_lowercase();
         match lower.as_str() {

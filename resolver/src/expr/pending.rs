@@ -23,6 +23,8 @@ pub enum Pending {
     Grouping,
     /// As `Grouping`, of all the keys, which any arguments must be.
     GroupingId,
+    /// The file that the row came from.
+    FileName,
 }
 
 impl Pending {

@@ -1,10 +1,11 @@
 //! The relations that only DataFrames have.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use datafusion::logical_expr::{LogicalPlan, lit};
 use headrace_functions::normalize_key;
-use headrace_plan::dataframe::{Analysis, FrameExpr, FrameRelation, Rule};
+use headrace_plan::dataframe::{Analysis, FrameExpr, FrameRelation, Pinned, Rule};
 use headrace_plan::{Error, Expr as Syntax, Field, Relation, Result};
 
 use super::input_order::with_order_columns;
@@ -23,7 +24,8 @@ impl Resolver<'_> {
                 lineage.record(*id, &node.columns);
                 Ok(node)
             }
-            FrameRelation::Shared(relation) => Resolver { ctes: None, ..*self }.relation(relation),
+            FrameRelation::Shared(relation) => self.apart(relation, None),
+            FrameRelation::Pinned(pinned) => self.apart(&pinned.relation, Some(pinned)),
             FrameRelation::Table(table) => {
                 let Some(Table::Data { provider, fields, .. }) = table.0.downcast_ref() else {
                     return Err(Error::internal("A DataFrame's rows are not a table."));
@@ -44,11 +46,28 @@ impl Resolver<'_> {
         }
     }
 
+    /// Resolves a relation whose names of tables have nothing to do with this place.
+    fn apart(&self, relation: &Relation, pinned: Option<&Arc<Pinned>>) -> Result<Node> {
+        let slot = &self.shared.lineage.pinned;
+        let before = slot.replace(pinned.map(|pinned| (Arc::clone(pinned), self.expanding.len())));
+        let database = pinned.map(|pinned| pinned.database.as_str());
+        let node = Resolver { ctes: None, database, ..*self }.relation(relation);
+        slot.replace(before);
+        node
+    }
+
+    pub(super) fn pinned_view(&self, name: &[String]) -> Option<Result<Node>> {
+        let (pinned, expanding) = self.shared.lineage.pinned.borrow().clone()?;
+        let is_hidden = expanding != self.expanding.len() || matches!(name, [only] if self.cte(only).is_some());
+        let view = pinned.views.get(&name.join(".").to_lowercase()).filter(|_| !is_hidden)?;
+        Some(Resolver { outer: None, ..*self }.relation(view).map(|node| node.qualified(name)))
+    }
+
     fn derived(&self, inputs: &[Relation], rule: &Rule, keeps_columns: bool) -> Result<Node> {
         let inputs = inputs.iter().map(|input| self.relation(input)).collect::<Result<Vec<_>>>()?;
         let kept = inputs.first().filter(|_| keeps_columns).cloned();
         let node = self.shared.lineage.with_inputs(inputs, || self.relation(&(rule.0)(self)?))?;
-        let Some(kept) = kept else { return Ok(node) };
+        let Some(kept) = kept.filter(|kept| !Arc::ptr_eq(&kept.plan, &node.plan)) else { return Ok(node) };
         // The old ids may be taken in the new plan, for other values.
         self.converted(self.renewed(node)?, &self.exact(kept)?.columns)
     }
@@ -57,7 +76,7 @@ impl Resolver<'_> {
         let lineage = &self.shared.lineage;
         let first_use = lineage.uses().len();
         let mut input = self.relation(input)?;
-        let (columns, uses) = (input.columns.clone(), first_use..lineage.uses().len());
+        let (mut columns, uses) = (input.columns.clone(), first_use..lineage.uses().len());
         let lost_before = lineage.lost_columns.get();
         match lineage.with_inputs(vec![input.clone()], || self.relation(body)) {
             Ok(node) if lineage.lost_columns.get() == lost_before => return Ok(node),
@@ -78,7 +97,9 @@ impl Resolver<'_> {
             }
         }
         input.plan = revealing(&input.plan, &wanted)?;
-        Ok(Node { columns, ..lineage.with_inputs(vec![input], || self.relation(body))? })
+        let plan = lineage.with_inputs(vec![input], || self.relation(body))?.plan;
+        columns.retain(|column| !column.hidden || build::ids(&plan).any(|id| *id == column.id));
+        Ok(Node::new(plan, columns))
     }
 
     fn without_columns(&self, mut node: Node, columns: &[Syntax]) -> Result<Node> {

@@ -17,6 +17,9 @@ use crate::resolver::Resolver;
 impl Resolver<'_> {
     pub(super) fn read(&self, source: &Source) -> Result<Node> {
         let Source::Table { name: TableName(parts), options } = source else { return self.stored(source) };
+        if let Some(view) = options.iter().next().is_none().then(|| self.pinned_view(parts)).flatten() {
+            return view;
+        }
         if let [session, name] = parts.as_slice()
             && session.eq_ignore_ascii_case("session")
             && let Some(view) = self.shared.session.temp_views.get(&name.to_lowercase())

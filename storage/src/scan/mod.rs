@@ -8,7 +8,7 @@ mod stream;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, StringViewArray};
 use datafusion::catalog::Session;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::Expr;
@@ -104,7 +104,7 @@ fn assign_columns(
             Output::Decoded(decoded - 1)
         }
         Origin::RowIndex => Output::Decoded(shown),
-        Origin::Partition(_) | Origin::FileId => {
+        Origin::Partition(_) | Origin::FileId | Origin::FileName => {
             constants.push(origin);
             Output::Constant(constants.len())
         }
@@ -139,6 +139,7 @@ fn split_rows(
                 let values: Vec<_> = files().map(|file| &file.partition_values).collect();
                 Arc::clone(pruner.typed_values(&values)?.column(*position))
             }
+            Origin::FileName => Arc::new(StringViewArray::from_iter_values(files().map(|file| file.location.url()))),
             _ => Arc::new(Int64Array::from_iter_values(files().map(|file| file.id))),
         });
     }
