@@ -31,10 +31,10 @@ pub use profile::{Profiled, describe_operators, outline};
 
 pub use codec::{FunctionCodec, PlanCodec};
 pub use embedded::Embedded;
-pub use headrace_operators::Mode;
+pub use headrace_operators::{Mode, SharedExec};
 pub use job::{Events, Job};
 pub use journal::{Checkpoint, Journal, Keeper};
-pub use progress::{PROGRESS_INTERVAL, input_bytes, reading};
+pub use progress::{PROGRESS_INTERVAL, reading};
 pub use render::{Grid, Rows};
 pub use resources::{Engine, Resources};
 pub use runner::{Batches, Runner};

@@ -30,11 +30,6 @@ fn estimate(plan: &dyn ExecutionPlan, pick: impl Fn(&Statistics) -> Option<&usiz
     sources(plan).into_iter().filter_map(statistics).filter_map(|all| pick(&all).map(|value| *value as u64)).sum()
 }
 
-/// The size in memory of the columns that `plan` reads, as far as it is known.
-pub fn input_bytes(plan: &dyn ExecutionPlan) -> u64 {
-    estimate(plan, |statistics| statistics.total_byte_size.get_value())
-}
-
 /// A shuffle of blocks does not know how many rows it holds, so those that come out of the blocks count instead.
 fn rows_read(plan: &dyn ExecutionPlan) -> usize {
     let children = plan.children();

@@ -11,9 +11,10 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::SessionConfig;
 use headrace_functions::errors::OrError;
 use headrace_functions::filters::GuardFilters;
-use headrace_operators::Mode;
-use headrace_plan::settings::BROADCAST_THRESHOLD;
+use headrace_operators::{BYTES_PER_TASK, Mode};
+use headrace_plan::settings::{BROADCAST_THRESHOLD, PARTITIONS};
 use headrace_plan::{Error, Result, Settings};
+use headrace_storage::BytesPerTask;
 use headrace_storage::Stores;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
@@ -111,6 +112,9 @@ impl Engine {
         if mode == Mode::Staged {
             // These share state between operators, which may be in different tasks.
             config = config.set_bool("datafusion.optimizer.enable_dynamic_filter_pushdown", false);
+            if settings.count(&PARTITIONS).is_none() {
+                config.set_extension(Arc::new(BytesPerTask(BYTES_PER_TASK)));
+            }
         }
         config
     }

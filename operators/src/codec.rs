@@ -18,9 +18,10 @@ use datafusion_proto::protobuf::PhysicalPlanNode;
 use prost::Message;
 
 use crate::aggregate::Aggregation;
-use crate::exec::{BroadcastJoinExec, FinishExec, Gathering, ScatterExec};
+use crate::exec::{BroadcastJoinExec, FinishExec, Gathering, RangeExec, ScatterExec};
 use crate::join::Join;
 use crate::operation::{Operation, Role};
+use crate::rules::filtering_scans;
 use crate::sort::Sort;
 use crate::window::{RankLimit, Ranking, Totals, Window};
 
@@ -42,8 +43,14 @@ struct Node {
     shared_partitions: Option<u64>,
     #[prost(uint32, tag = "6")]
     position: u32,
-    #[prost(bool, tag = "7")]
-    is_broadcast: bool,
+    /// The id of a broadcast join.
+    #[prost(uint64, optional, tag = "7")]
+    broadcast: Option<u64>,
+    /// A range has this, and no template.
+    #[prost(sint64, optional, tag = "8")]
+    step: Option<i64>,
+    #[prost(uint64, tag = "9")]
+    rows_each: u64,
     #[prost(enumeration = "Role", tag = "20")]
     role: i32,
 }
@@ -74,6 +81,9 @@ impl PhysicalExtensionCodec for OperatorCodec {
         };
         let damaged = || internal_datafusion_err!("An encoded bucketed operator is damaged");
         let node = Node::decode(bytes).map_err(|_| damaged())?;
+        if let (Some(step), [shares]) = (node.step, inputs) {
+            return Ok(Arc::new(RangeExec::new(Arc::clone(shares), step, node.rows_each)?));
+        }
         let context = PhysicalPlanDecodeContext::new(context, self.functions.as_ref());
         let template = converter.proto_to_execution_plan(node.template.as_ref().ok_or_else(damaged)?, &context)?;
         let operation: Arc<dyn Operation> = if let Some(window) = template.downcast_ref::<WindowAggExec>() {
@@ -89,9 +99,9 @@ impl PhysicalExtensionCodec for OperatorCodec {
             if node.role() == Role::Ranges { sort.ranges } else { Arc::new(sort) }
         } else if let Some(join) = template.downcast_ref::<HashJoinExec>() {
             let join = Arc::new(Join::new(join)?.ok_or_else(damaged)?);
-            if node.is_broadcast {
+            if let Some(id) = node.broadcast {
                 let statistics = Arc::new(Statistics::new_unknown(&template.schema()));
-                return Ok(Arc::new(BroadcastJoinExec::new(inputs.to_vec(), join, statistics)));
+                return filtering_scans(&BroadcastJoinExec::new(inputs.to_vec(), join, statistics).in_task(id));
             }
             join
         } else {
@@ -120,6 +130,11 @@ impl PhysicalExtensionCodec for OperatorCodec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         let mut node = Node::default();
+        if let Some(range) = plan.downcast_ref::<RangeExec>() {
+            (node.step, node.rows_each) = (Some(range.step), range.rows_each);
+            bytes.extend([MAGIC, &node.encode_to_vec()].concat());
+            return Ok(());
+        }
         let operation: &dyn Operation = if let Some(scatter) = plan.downcast_ref::<ScatterExec>() {
             node.routes = scatter.routes.to_vec();
             node.position = scatter.position as u32;
@@ -130,7 +145,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
             }
             finish.operation.as_ref()
         } else if let Some(broadcast) = plan.downcast_ref::<BroadcastJoinExec>() {
-            node.is_broadcast = true;
+            node.broadcast = Some(broadcast.id);
             broadcast.join.as_ref()
         } else {
             return not_impl_err!("{} is not a bucketed operator", plan.name());

@@ -27,7 +27,8 @@ mod tests;
 mod window;
 
 pub use codec::OperatorCodec;
-pub use rules::{install, keep_partitions};
+pub use exec::SharedExec;
+pub use rules::{BYTES_PER_TASK, install, keep_partitions};
 
 /// How a plan will run, which decides what an exchange costs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -30,6 +30,11 @@ pub(crate) fn has_room(context: &TaskContext, bytes: usize) -> bool {
     context.memory_pool().reserved() + bytes <= pool_size(context) / 5 * 3
 }
 
+/// The most that a broadcast side may take. Indexing it takes as much again for a moment.
+pub(crate) fn broadcast_limit(context: &TaskContext) -> usize {
+    (pool_size(context) / 6).clamp(LEAST_WORKING_BYTES, 1 << 30)
+}
+
 /// Sizes a reservation for memory that cannot be spilled.
 pub(crate) fn require(reservation: &MemoryReservation, bytes: usize) -> Result<()> {
     if bytes > ASSURED_BYTES {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
-use headrace_engine::{Batches, Engine, Events, Runner, input_bytes};
+use headrace_engine::{Batches, Engine, Events, Runner};
 use headrace_functions::errors::OrError;
 use headrace_plan::profile::StageMark;
 use headrace_plan::settings::{PARTITIONS, SPECULATION};
@@ -21,9 +21,6 @@ use crate::trace::JobTrace;
 
 /// How often a plan starts from the beginning, when Ballista cannot repair it or its result is lost.
 const MOST_RUNS: usize = 4;
-/// A larger input gets more partitions than there are cores, which bounds what one lost task costs, and lets
-/// each task reuse the memory of the one before.
-const BYTES_PER_TASK: u64 = 512 << 20;
 /// A larger result is passed on as it arrives, and so cannot be computed again if its executor is lost.
 const BUFFERED_RESULT_BYTES: u64 = 32 << 20;
 
@@ -94,17 +91,8 @@ impl ClusterRunner<'_> {
 impl Runner for ClusterRunner<'_> {
     async fn plan(&self, plan: &LogicalPlan, settings: &Settings) -> Result<Arc<dyn ExecutionPlan>> {
         let cores = self.cores().await?;
-        let chosen = settings.count(&PARTITIONS);
-        let state = planning_state(self.engine, settings, chosen.unwrap_or(cores));
-        let optimised = state.optimize(plan).or_error()?;
-        let physical = state.query_planner().create_physical_plan(&optimised, &state).await.or_error()?;
-        // The input's size is known only now, after partitions and columns have been pruned.
-        let waves = input_bytes(physical.as_ref()).div_ceil(BYTES_PER_TASK * cores as u64) as usize;
-        if chosen.is_some() || waves <= 1 {
-            return Ok(physical);
-        }
-        let state = planning_state(self.engine, settings, waves * cores);
-        state.query_planner().create_physical_plan(&optimised, &state).await.or_error()
+        let state = planning_state(self.engine, settings, settings.count(&PARTITIONS).unwrap_or(cores));
+        state.create_physical_plan(plan).await.or_error()
     }
 
     async fn execute(&self, plan: Arc<dyn ExecutionPlan>, settings: &Settings) -> Result<Batches> {

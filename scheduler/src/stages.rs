@@ -9,13 +9,14 @@ mod codec;
 mod fence;
 mod harden;
 mod joins;
+mod shared;
 
 use std::sync::Arc;
 
 use ballista_core::JobId;
 use ballista_core::execution_plans::ShuffleWriter;
 use ballista_core::extension::SessionConfigExt;
-use ballista_scheduler::planner::{DefaultDistributedPlanner, DistributedPlanner};
+use ballista_scheduler::planner::DistributedPlanner;
 pub use codec::ExchangeEncoder;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
@@ -28,6 +29,7 @@ use headrace_functions::errors::OrError;
 use headrace_plan::{Error, Result, Settings};
 
 use self::fence::BROADCAST_BYTES;
+pub use self::shared::SharingPlanner;
 
 /// The state in which a plan for the cluster is optimised.
 pub fn planning_state(engine: &Engine, settings: &Settings, partitions: usize) -> SessionState {
@@ -51,7 +53,7 @@ impl Stages {
         let config = Engine::config(settings, widest_exchange(plan.as_ref()), Mode::Staged)
             .with_ballista_broadcast_join_threshold_bytes(BROADCAST_BYTES + 1);
         let plan = harden::harden(plan).or_error()?;
-        let stages = DefaultDistributedPlanner::new()
+        let stages = SharingPlanner
             .plan_query_stages(&JobId::new("plan"), Arc::clone(&plan), config.options())
             .map_err(Error::internal)?;
         for stage in &stages {
@@ -81,9 +83,10 @@ impl Stages {
     }
 }
 
-/// The number of partitions that the plan was optimised for.
+/// The number of partitions that the plan was optimised for. Exchanges of blocks choose their own.
 fn widest_exchange(plan: &dyn ExecutionPlan) -> usize {
-    let own = plan.downcast_ref::<RepartitionExec>().map_or(1, |exchange| exchange.partitioning().partition_count());
+    let exchange = plan.downcast_ref::<RepartitionExec>().filter(|exchange| exchange.input().name() != "ScatterExec");
+    let own = exchange.map_or(1, |exchange| exchange.partitioning().partition_count());
     plan.children().into_iter().map(|child| widest_exchange(child.as_ref())).fold(own, usize::max)
 }
 

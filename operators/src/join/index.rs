@@ -3,7 +3,7 @@
 use crate::columns::{Domain, Grouper, Span, Vector, Words, null_rows};
 
 /// A bitmap is used if it has at most this many bits for each key, or is small anyway.
-const MOST_BITS_PER_KEY: u64 = 128;
+const MOST_BITS_PER_KEY: u64 = 256;
 const SMALL_BITMAP_BITS: u64 = 1 << 22;
 
 pub(super) enum KeyIndex {

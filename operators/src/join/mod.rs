@@ -4,6 +4,8 @@
 mod broadcast;
 mod bucket;
 mod index;
+pub(crate) mod kept;
+mod key_filter;
 mod table;
 
 use std::fmt;
@@ -12,7 +14,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{FieldRef, SchemaRef};
-pub(crate) use broadcast::{Broadcast, can_broadcast};
+pub(crate) use broadcast::{Broadcast, Collected, can_broadcast};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::physical_plan::ExecutionPlan;
@@ -21,6 +23,7 @@ use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_joi
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use futures::{StreamExt, stream};
 use itertools::Itertools;
+pub(crate) use key_filter::{KeyFilter, KeySet, KeySlot};
 
 use crate::buckets::{Bucket, Reader, Scatter, Shape};
 use crate::columns::Vector;
@@ -82,6 +85,11 @@ impl Join {
         let template = plan.builder().reset_state().with_partition_mode(PartitionMode::Partitioned);
         let template = Arc::new(template.with_new_children(empty.into())?.recompute_properties().build()?);
         Ok(Some(Self { template, sides, outputs, shape }))
+    }
+
+    /// The join, over empty inputs.
+    pub fn plan(&self) -> &HashJoinExec {
+        &self.template
     }
 
     fn schema(&self) -> SchemaRef {

@@ -15,6 +15,7 @@ pub(super) struct Table {
     pub columns: Vec<ArrayRef>,
     /// Where each group's rows start. One more, empty group stands for all keys that only the right has.
     bounds: Vec<u32>,
+    groups: usize,
     rows: usize,
     /// Whether each group has exactly one row, so that `bounds` need not be read.
     is_dense: bool,
@@ -57,14 +58,25 @@ impl Table {
         }
         let rows = groups.len();
         if rows == total && groups.iter().enumerate().all(|(row, &group)| row == group) {
-            let bounds = (0..=rows as u32).chain([rows as u32]).collect();
-            return Ok(Self { columns, bounds, rows, is_dense: true, is_unique: true });
+            return Ok(Self { columns, ..Self::of_keys(total) });
         }
         let (order, mut bounds) = by_group(0..rows as u32, &groups, total + 2);
         bounds.pop();
         let is_unique = bounds.windows(2).all(|bounds| bounds[1] - bounds[0] <= 1);
         let is_dense = is_unique && bounds[total] as usize == total;
-        Ok(Self { columns: take_arrays(&columns, &UInt32Array::from(order), None)?, bounds, rows, is_dense, is_unique })
+        Ok(Self {
+            columns: take_arrays(&columns, &UInt32Array::from(order), None)?,
+            bounds,
+            groups: total,
+            rows,
+            is_dense,
+            is_unique,
+        })
+    }
+
+    /// For a join that only asks whether each right row's key is among `total`.
+    pub fn of_keys(total: usize) -> Self {
+        Self { columns: Vec::new(), bounds: Vec::new(), groups: total, rows: total, is_dense: true, is_unique: true }
     }
 
     pub fn len(&self) -> usize {
@@ -73,7 +85,7 @@ impl Table {
 
     #[inline(always)]
     fn members(&self, group: usize) -> std::ops::Range<usize> {
-        let total = self.bounds.len() - 2;
+        let total = self.groups;
         let group = group.min(total);
         if self.is_dense {
             return group..group + usize::from(group < total);

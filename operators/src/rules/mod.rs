@@ -1,13 +1,17 @@
 //! The order of all optimizer rules, ours and DataFusion's.
 
 mod bucketing;
+mod connect;
 mod distinct_aggregates;
+mod estimate;
 mod exchanges;
 mod forward_windows;
 mod joins;
 mod null_safe_keys;
 mod outer_joins;
+mod ranges;
 mod rank_limit;
+mod repeats;
 mod sorts;
 
 use std::sync::Arc;
@@ -19,8 +23,11 @@ use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
+use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
+pub use self::bucketing::BYTES_PER_TASK;
+pub(crate) use self::connect::filtering_scans;
 use self::distinct_aggregates::DistinctAggregates;
 use self::null_safe_keys::NullSafeKeys;
 pub use self::sorts::keep_partitions;
@@ -53,13 +60,17 @@ fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
 }
 
 fn physical_rules(mode: Mode) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
-    let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = Vec::new();
-    // Our scans take logical filters only, and pushing physical ones through projections can take exponential time.
+    let mut rules: Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> = vec![Arc::new(ranges::Ranges)];
+    // Our scans have taken their filters already, and pushing physical ones through projections can take exponential time.
     for rule in PhysicalOptimizer::new().rules.into_iter().filter(|rule| !rule.name().starts_with("FilterPushdown")) {
-        // Joins have been chosen from the statistics of DataFusion's operators, and the sorts and exchanges
-        // that those would need have not been added.
+        if rule.name() == JoinSelection::new().name() {
+            // Repeats are alike only until each is reduced for its own join.
+            rules.extend([Arc::new(repeats::Repeats) as _, Arc::new(joins::Joins) as _]);
+            continue;
+        }
+        // Joins have been chosen, and the sorts and exchanges that DataFusion's operators would need have not been added.
         if rule.name() == EnsureRequirements::new().name() {
-            rules.push(Arc::new(bucketing::Bucketing));
+            rules.push(Arc::new(bucketing::Bucketing(mode)));
             rules.push(Arc::new(forward_windows::ForwardWindows));
         }
         rules.push(rule);
@@ -70,5 +81,7 @@ fn physical_rules(mode: Mode) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync
     if mode == Mode::Staged {
         rules.push(Arc::new(exchanges::Exchanges));
     }
+    // No node moves after this.
+    rules.push(Arc::new(connect::Connect));
     rules
 }

@@ -1,6 +1,7 @@
 //! Seeded property tests: every query gives DataFusion's own answer, however it is run.
 
 mod data;
+mod joins;
 mod queries;
 
 use std::sync::Arc;
