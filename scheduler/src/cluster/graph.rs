@@ -12,7 +12,6 @@ use ballista_core::execution_plans::ShuffleReaderExec;
 use ballista_core::serde::protobuf::failed_task::FailedReason;
 use ballista_core::serde::protobuf::{self as ballista, job_status, task_status};
 use ballista_core::serde::scheduler::ExecutorMetadata;
-use ballista_scheduler::planner::DefaultDistributedPlanner;
 use ballista_scheduler::state::execution_graph::{ExecutionGraphBox, StaticExecutionGraph, create_task_info};
 use ballista_scheduler::state::execution_stage::{ExecutionStage, RunningStage};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -20,7 +19,7 @@ use headrace_plan::{Error, Result};
 use headrace_proto::tasks::{AttemptId, Hello, InputLost, PartitionSize};
 
 use super::lineage::{self, Broken};
-use crate::stages::Stages;
+use crate::stages::{SharingPlanner, Stages};
 use crate::trace::StageState;
 
 /// A stage that finds its input missing this often starts the whole plan again.
@@ -57,8 +56,7 @@ pub struct Work {
 impl Graph {
     pub fn new(stages: &Stages) -> Result<Self> {
         let (id, plan, config) = (JobId::new(""), Arc::clone(&stages.plan), Arc::new(stages.config.clone()));
-        let graph =
-            StaticExecutionGraph::new("", &id, "", "", plan, 0, config, &mut DefaultDistributedPlanner::new(), None);
+        let graph = StaticExecutionGraph::new("", &id, "", "", plan, 0, config, &mut SharingPlanner, None);
         let mut ballista: ExecutionGraphBox = Box::new(graph.map_err(Error::internal)?);
         ballista.revive();
         Ok(Self { ballista, inputs: HashMap::new(), departed: Vec::new() })
