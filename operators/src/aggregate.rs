@@ -25,6 +25,7 @@ use crate::buckets::{Bucket, PIECE_BYTES, Scatter, Shape};
 use crate::columns::{Grouper, Vector};
 use crate::memory;
 use crate::operation::{Batches, Carried, Feeder, Operation, Payoff, Workspace, concat_columns, size_of_columns};
+use crate::subtotals::Subtotals;
 
 /// Beyond this many groups, a table before the exchange no longer fits the cache.
 const MOST_EARLY_GROUPS: usize = if cfg!(test) { 500 } else { 200_000 };
@@ -208,13 +209,22 @@ impl Table {
 
     /// `column` gives the carried column at a position.
     fn update(&mut self, column: impl Fn(usize) -> Result<ArrayRef>, groups: &[usize], total: usize) -> Result<()> {
-        for (call, accumulator) in self.aggregation.calls.iter().zip(&mut self.accumulators) {
+        let (mut subtotals, aggregates) = (Subtotals::new(groups, total), self.aggregation.template.aggr_expr());
+        for ((call, accumulator), aggregate) in
+            self.aggregation.calls.iter().zip(&mut self.accumulators).zip(aggregates)
+        {
             let arguments = call.arguments.iter().map(|argument| match argument {
                 Argument::Carried(position) => column(*position),
                 Argument::Cast(position, to, options) => Ok(cast_with_options(&column(*position)?, to, options)?),
                 Argument::Constant(value) => value.to_array_of_size(groups.len()),
             });
             let arguments = arguments.collect::<Result<Vec<_>>>()?;
+            if let Some(subtotals) = subtotals.as_mut().filter(|_| call.filter.is_none())
+                && let Some(state) = subtotals.state(aggregate, &arguments)
+            {
+                accumulator.merge_batch(&[state], &subtotals.groups, total)?;
+                continue;
+            }
             let filter = call.filter.map(&column).transpose()?;
             accumulator.update_batch(&arguments, groups, filter.as_ref().map(AsArray::as_boolean), total)?;
         }

@@ -22,6 +22,7 @@ mod operation;
 mod rules;
 mod sort;
 mod streams;
+mod subtotals;
 #[cfg(test)]
 mod tests;
 mod window;

@@ -66,9 +66,14 @@ fn prepare(setup: &Setup) -> Result<Body> {
         Operation::Add | Operation::Subtract if (p1 - s1).max(p2 - s2) + s1.max(s2) < MAX => {
             let sign = if operation == Operation::Add { 1 } else { -1 };
             let (left, right) = (POWERS_OF_TEN[(scale - s1) as usize], sign * POWERS_OF_TEN[(scale - s2) as usize]);
-            return body(move |args| {
-                args.map2(|a: i128, b: i128| a.wrapping_mul(left).wrapping_add(b.wrapping_mul(right)))
-            });
+            return match (left, right) {
+                (1, 1) => body(|args| args.map2(i128::wrapping_add)),
+                (1, -1) => body(|args| args.map2(i128::wrapping_sub)),
+                // This multiplies only a constant in `1 - discount`, and that once for a batch.
+                (_, 1) => body(move |args| args.map2(|a: i128, b: i128| a.wrapping_mul(left).wrapping_add(b))),
+                (_, -1) => body(move |args| args.map2(|a: i128, b: i128| a.wrapping_mul(left).wrapping_sub(b))),
+                _ => body(move |args| args.map2(|a: i128, b: i128| a.wrapping_add(b.wrapping_mul(right)))),
+            };
         }
         Operation::Multiply if p1 + p2 < MAX => return body(|args| args.map2(i128::wrapping_mul)),
         _ => {}
@@ -84,9 +89,24 @@ fn prepare(setup: &Setup) -> Result<Body> {
             result => Ok(result),
         }
     };
-    body(move |args| match &args.setup.result {
-        long @ DataType::Long => args.try_map2(|a, b| Ok(calculate(a, b, long)?.map(|quotient| quotient as i64))),
-        decimal => args.try_map2(|a, b| calculate(a, b, decimal)),
+    let keeps_products = operation == Operation::Multiply && scale == s1 + s2 && precision == MAX;
+    body(move |args| {
+        // A product of 64-bit factors has at most 38 digits.
+        if keeps_products {
+            let mut high_bits = 0;
+            let products = args.map2(|a: i128, b: i128| {
+                let (narrow_a, narrow_b) = (i128::from(a as i64), i128::from(b as i64));
+                high_bits |= (((a ^ narrow_a) | (b ^ narrow_b)) >> 64) as u64;
+                narrow_a * narrow_b
+            })?;
+            if high_bits == 0 {
+                return Ok(products);
+            }
+        }
+        match &args.setup.result {
+            long @ DataType::Long => args.try_map2(|a, b| Ok(calculate(a, b, long)?.map(|quotient| quotient as i64))),
+            decimal => args.try_map2(|a, b| calculate(a, b, decimal)),
+        }
     })
 }
 

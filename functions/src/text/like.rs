@@ -146,8 +146,11 @@ impl Stretch {
     /// What follows, if `text` starts with this.
     #[inline]
     fn strip<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let start = text.strip_prefix(&self.literals[0])?;
-        self.literals[1..].iter().try_fold(start, |rest, literal| rest.strip_prefix(|_| true)?.strip_prefix(literal))
+        // An empty string points at no memory, and comparing that costs some processors a hundred cycles.
+        let after =
+            |rest: &'a str, literal: &str| if literal.is_empty() { Some(rest) } else { rest.strip_prefix(literal) };
+        let start = after(text, &self.literals[0])?;
+        self.literals[1..].iter().try_fold(start, |rest, literal| after(rest.strip_prefix(|_| true)?, literal))
     }
 
     /// What follows the first occurrence.

@@ -3,8 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray, StringViewArray, UInt32Array,
+    downcast_primitive_array, new_null_array,
+};
+use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
+use arrow::datatypes::{ArrowNativeType, DataType as ArrowType};
 use headrace_functions::errors::OrError;
 use headrace_functions::types::to_arrow;
 use headrace_plan::Result;
@@ -123,13 +128,13 @@ impl Column {
     pub fn values(&mut self, chunks: Chunks, rows: &Rows) -> Result<ArrayRef> {
         let (codes, dictionary) = match &self.window {
             Some((_, Window::Values(values))) => return rows.of(values),
-            Some((_, Window::Coded(codes, dictionary))) => (rows.of(codes)?, Arc::clone(dictionary)),
+            Some((_, Window::Coded(codes, dictionary))) => (codes.clone(), Arc::clone(dictionary)),
             None => return Err(headrace_plan::Error::internal("a column was read before it was loaded.")),
         };
         if dictionary.len() <= SMALL_DICTIONARY {
-            return take(&self.whole_dictionary(chunks, &dictionary)?, &codes, None).or_error();
+            return look_up(&self.whole_dictionary(chunks, &dictionary)?, &codes, rows);
         }
-        self.conform(chunks, take(&dictionary, &codes, None).or_error()?)
+        self.conform(chunks, look_up(&dictionary, &codes, rows)?)
     }
 
     /// The `rows` that pass `test`, if that is quicker to find from the dictionary, whose results `verdicts` keeps.
@@ -156,6 +161,38 @@ impl Column {
             }
         }))
     }
+}
+
+/// The values of some rows' codes. Without NULLs, it takes one pass where Arrow's kernels would take two.
+fn look_up(dictionary: &ArrayRef, codes: &UInt32Array, rows: &Rows) -> Result<ArrayRef> {
+    fn gather<T: ArrowNativeType>(values: &[T], codes: &[u32], rows: &Rows) -> ScalarBuffer<T> {
+        match rows {
+            Rows::Run(run) => codes[run.clone()].iter().map(|&code| values[code as usize]).collect::<Vec<_>>().into(),
+            Rows::Listed(rows) => {
+                rows.iter().map(|&row| values[codes[row as usize] as usize]).collect::<Vec<_>>().into()
+            }
+        }
+    }
+    if codes.null_count() + dictionary.null_count() > 0 {
+        return take(dictionary, &rows.of(codes)?, None).or_error();
+    }
+    downcast_primitive_array!(
+        dictionary => {
+            let values = gather(dictionary.values(), codes.values(), rows);
+            Ok(with_values(dictionary, values))
+        }
+        ArrowType::Utf8View => {
+            let strings = dictionary.as_string_view();
+            let views = gather(strings.views(), codes.values(), rows);
+            // SAFETY: each view is one of a valid array over the same buffers.
+            Ok(Arc::new(unsafe { StringViewArray::new_unchecked(views, strings.data_buffers().to_vec(), None) }))
+        }
+        _ => take(dictionary, &rows.of(codes)?, None).or_error()
+    )
+}
+
+fn with_values<T: ArrowPrimitiveType>(like: &PrimitiveArray<T>, values: ScalarBuffer<T::Native>) -> ArrayRef {
+    Arc::new(PrimitiveArray::<T>::new(values, None).with_data_type(like.data_type().clone()))
 }
 
 /// Whether each value of a dictionary, and NULL, passes a test.
