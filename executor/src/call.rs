@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use futures::future::select_all;
 use headrace_plan::{Error, ErrorKind, Result};
+use headrace_proto::Address;
+use headrace_proto::leader::{Leader, Schedulers};
 use headrace_proto::tasks::{FromExecutor, Hello, TasksClient, ToExecutor, VERSION};
-use headrace_proto::transport::{self, MAX_MESSAGE_BYTES, call_error};
-use headrace_proto::{Address, Credentials};
+use headrace_proto::transport::{MAX_MESSAGE_BYTES, call_error};
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Code, Streaming};
+use tonic::Streaming;
 use tracing::warn;
 
 pub const RETRY_INTERVAL: Duration = Duration::from_millis(250);
@@ -17,30 +17,27 @@ pub const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 pub struct Call {
     /// New for each call, so that nothing from an earlier one is taken for this one's.
     pub id: String,
-    pub scheduler: Address,
     reports: UnboundedSender<FromExecutor>,
     commands: Streaming<ToExecutor>,
 }
 
 /// What an executor says of itself.
 pub struct Applicant<'a> {
-    pub credentials: &'a Credentials,
     pub flight: &'a Address,
     pub cores: u32,
     pub pool_bytes: u64,
 }
 
 impl Applicant<'_> {
-    /// Asks all the schedulers at once, again and again, until one takes it or turns it away for good. Only the
-    /// leader takes executors, and one that is frozen must not keep them from its successor.
-    pub async fn join(&self, schedulers: &[Address]) -> Result<Call> {
-        select_all(schedulers.iter().map(|scheduler| Box::pin(self.keep_asking(scheduler)))).await.0
-    }
-
-    async fn keep_asking(&self, scheduler: &Address) -> Result<Call> {
+    /// Looks for the leader again and again, until one takes it or turns it away for good.
+    pub async fn join(&self, schedulers: &Schedulers) -> Result<(Call, Leader)> {
         let mut last_cause = None;
         loop {
-            match self.ask(scheduler).await {
+            let joined = async {
+                let leader = schedulers.leader(Duration::ZERO).await?;
+                Ok::<_, Error>((self.ask(&leader).await?, leader))
+            };
+            match joined.await {
                 Err(cause) if !matches!(cause.kind, ErrorKind::Invalid | ErrorKind::Unsupported) => {
                     if last_cause.as_ref() != Some(&cause) {
                         warn!("Waiting for a scheduler. {cause}");
@@ -53,22 +50,16 @@ impl Applicant<'_> {
         }
     }
 
-    async fn ask(&self, scheduler: &Address) -> Result<Call> {
-        let connection = transport::connect(std::slice::from_ref(scheduler), self.credentials).await?;
+    async fn ask(&self, leader: &Leader) -> Result<Call> {
         let id = format!("executor-{:08x}", rand::random::<u32>());
         let Self { cores, pool_bytes, .. } = *self;
         let hello =
             Hello { id: id.clone(), version: VERSION.to_owned(), flight: self.flight.clone(), cores, pool_bytes };
         let (reports, outbox) = mpsc::unbounded_channel();
         reports.send(FromExecutor::Hello(hello)).map_err(Error::internal)?;
-        let mut client = TasksClient::new(connection).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        match client.work(UnboundedReceiverStream::new(outbox)).await {
-            Ok(commands) => Ok(Call { id, scheduler: scheduler.clone(), reports, commands: commands.into_inner() }),
-            Err(status) if status.code() == Code::Unavailable => {
-                Err(Error::failed(format!("{scheduler}: {}", status.message())))
-            }
-            Err(status) => Err(call_error(&status)),
-        }
+        let mut client = TasksClient::new(leader.connection.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let commands = client.work(UnboundedReceiverStream::new(outbox)).await.map_err(|status| call_error(&status))?;
+        Ok(Call { id, reports, commands: commands.into_inner() })
     }
 }
 

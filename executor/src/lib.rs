@@ -22,9 +22,10 @@ use axum::routing::get;
 use datafusion::execution::SessionState;
 use headrace_engine::{Engine, Mode, Resources, Threads};
 use headrace_plan::{Error, Result, Settings};
+use headrace_proto::leader::Schedulers;
 use headrace_proto::{Address, Node, transport};
 use headrace_shuffle::{ShuffleStore, flight_service};
-pub use simulation::simulate;
+pub use simulation::Simulation;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tonic::service::interceptor::InterceptedService;
@@ -95,16 +96,19 @@ pub async fn serve(options: ExecutorOptions, stop: impl Future<Output = ()>) -> 
 
 async fn keep_working(executor: &Arc<Executor>) -> Result<()> {
     let ExecutorOptions { schedulers, node, resources, .. } = &executor.options;
+    let schedulers = Schedulers { addresses: schedulers.clone(), credentials: node.credentials.clone() };
     let (flight, cores) = (&executor.flight, resources.cores as u32);
-    let applicant =
-        Applicant { credentials: &node.credentials, flight, cores, pool_bytes: resources.pool_bytes() as u64 };
-    while let Some(call) = executor.drain.run_until_cancelled(applicant.join(schedulers)).await.transpose()? {
-        info!(
-            "Joined the cluster at {} as {} with {cores} cores. Shuffle data is served at {flight}.",
-            call.scheduler, call.id
-        );
+    let applicant = Applicant { flight, cores, pool_bytes: resources.pool_bytes() as u64 };
+    while let Some((call, leader)) =
+        executor.drain.run_until_cancelled(applicant.join(&schedulers)).await.transpose()?
+    {
+        info!("Joined the cluster as {} with {cores} cores. Shuffle data is served at {flight}.", call.id);
         executor.is_member.store(true, Ordering::Relaxed);
-        let ended = Membership::new(executor, call).work().await;
+        let ended = tokio::select! {
+            ended = Membership::new(executor, call).work() => ended,
+            // A leader that is frozen or cut off leaves the call open.
+            _ = schedulers.successor(&leader) => Err(Error::failed("Another scheduler leads now.")),
+        };
         executor.is_member.store(false, Ordering::Relaxed);
         match ended {
             Ok(()) => info!("Drained."),
