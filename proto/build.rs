@@ -23,6 +23,8 @@ fn main() {
         .build();
     let work = method("work", "Work", "super::FromExecutor", "super::ToExecutor").client_streaming().server_streaming();
     let tasks = Service::builder().package("headrace").name("Tasks").method(work.build()).build();
-    Builder::new().build_transport(false).compile(&[jobs, tasks]);
+    let pass = method("pass", "Pass", "super::HttpCall", "super::HttpReply");
+    let relay = Service::builder().package("headrace").name("Relay").method(pass.build()).build();
+    Builder::new().build_transport(false).compile(&[jobs, tasks, relay]);
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -1,6 +1,5 @@
 //! `headrace jobs`.
 
-use chrono::{DateTime, Local, SecondsFormat};
 use headrace_client::Client;
 use headrace_engine::Grid;
 use headrace_plan::{Error, Result};
@@ -23,11 +22,11 @@ pub fn run(JobsArgs { action, master, format }: JobsArgs) -> Result<()> {
     };
     let (runtime, mut client) = launch::connect(&schedulers, &master.access)?;
     let is_json = format == JobsFormat::Json;
-    let one = |job: JobStatus| if is_json { format!("{:#}\n", as_json(&job)) } else { details(&job) };
+    let one = |job: JobStatus| if is_json { format!("{:#}\n", job.to_json()) } else { details(&job) };
     let text = runtime.block_on(async {
         Ok::<_, Error>(match action {
             JobsAction::List if is_json => {
-                format!("{:#}\n", client.list().await?.iter().map(as_json).collect::<Value>())
+                format!("{:#}\n", client.list().await?.iter().map(JobStatus::to_json).collect::<Value>())
             }
             JobsAction::List => overview(&client.list().await?),
             JobsAction::Status { id } => one(client.status(JobId(id)).await?),
@@ -56,10 +55,6 @@ async fn wait(client: &mut Client, id: JobId) -> Result<()> {
     Ok(())
 }
 
-fn submitted(job: &JobStatus) -> DateTime<Local> {
-    DateTime::from_timestamp_millis(job.submitted_at).unwrap_or_default().into()
-}
-
 fn summary(job: &JobStatus) -> String {
     match &job.outcome {
         Some(Ok(report)) => closing_line(report, job.seconds),
@@ -70,7 +65,7 @@ fn summary(job: &JobStatus) -> String {
 
 fn overview(jobs: &[JobStatus]) -> String {
     let row = |job: &JobStatus| {
-        let time = submitted(job).format("%F %T").to_string();
+        let time = job.submitted().format("%F %T").to_string();
         vec![job.id.to_string(), job.name.clone(), job.state().to_owned(), time, format!("{:.1}", job.seconds)]
     };
     Grid::draw(&["id", "name", "state", "submitted", "seconds"], jobs.iter().map(row))
@@ -89,20 +84,4 @@ fn details(job: &JobStatus) -> String {
     let stages =
         if job.stages.is_empty() { String::new() } else { Grid::draw(&header, (1..).zip(&job.stages).map(row)) };
     format!("{}{stages}{}\n", overview(std::slice::from_ref(job)), summary(job))
-}
-
-fn as_json(job: &JobStatus) -> Value {
-    let outcome = job.outcome.as_ref();
-    json!({
-        "id": job.id,
-        "name": job.name,
-        "state": job.state(),
-        "submitted": submitted(job).to_rfc3339_opts(SecondsFormat::Millis, true),
-        "seconds": job.seconds,
-        "takeovers": job.takeovers,
-        "progress": job.progress,
-        "stages": job.stages,
-        "writes": outcome.and_then(|outcome| outcome.as_ref().ok()).map(|report| &report.writes),
-        "error": outcome.and_then(|outcome| outcome.as_ref().err()).map(ToString::to_string),
-    })
 }

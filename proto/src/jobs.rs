@@ -7,9 +7,11 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use chrono::{DateTime, Local, SecondsFormat};
 use headrace_plan::job::{Event, Progress, Report};
 use headrace_plan::{ErrorKind, JobSpec, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::Address;
 
@@ -127,6 +129,27 @@ pub struct StageStatus {
 }
 
 impl JobStatus {
+    pub fn submitted(&self) -> DateTime<Local> {
+        DateTime::from_timestamp_millis(self.submitted_at).unwrap_or_default().into()
+    }
+
+    /// The form that the command line and the HTTP API both give.
+    pub fn to_json(&self) -> Value {
+        let outcome = self.outcome.as_ref();
+        json!({
+            "id": self.id,
+            "name": self.name,
+            "state": self.state(),
+            "submitted": self.submitted().to_rfc3339_opts(SecondsFormat::Millis, true),
+            "seconds": self.seconds,
+            "takeovers": self.takeovers,
+            "progress": self.progress,
+            "stages": self.stages,
+            "writes": outcome.and_then(|outcome| outcome.as_ref().ok()).map(|report| &report.writes),
+            "error": outcome.and_then(|outcome| outcome.as_ref().err()).map(ToString::to_string),
+        })
+    }
+
     pub fn state(&self) -> &'static str {
         match &self.outcome {
             None => "running",

@@ -1,6 +1,6 @@
 //! What a cluster's processes say to each other, and how they prove that they may.
 //!
-//! The scheduler's port serves two gRPC services: [`jobs`] for clients and [`tasks`] for executors.
+//! The scheduler's port serves [`jobs`] to clients, [`tasks`] to executors and [`relay`] to standbys.
 //! Messages are Rust types sent as MessagePack with field names. Every call, Flight's included,
 //! carries the cluster's [`Token`]. Off loopback all of it is under TLS, where executors and shuffle
 //! readers also show a node's certificate. A [`Node`] opens ports, and [`transport`] connects to them.
@@ -11,6 +11,7 @@ mod credentials;
 pub mod jobs;
 pub mod leader;
 mod listener;
+pub mod relay;
 pub mod tasks;
 pub mod tls;
 mod token;

@@ -2,12 +2,14 @@
 //!
 //! `jobs` takes a client's [`JobSpec`](headrace_plan::JobSpec) and runs it here, in the scheduler's
 //! process, with the same engine as an embedded run. Each query that the job needs goes to `runner`,
-//! which has `stages` shape its plan and hands it to `cluster`. There Ballista cuts the plan into stages,
-//! gives tasks to executors and reruns the lost ones. The job's files are committed here too, so a job
+//! which has `stages` shape its plan and hands it to `cluster`. There Ballista cuts the plan into stages and
+//! tracks their outputs, and a dispatcher gives tasks to executors. The job's files are committed here too, so a job
 //! needs no client once it is accepted.
 //!
 //! `store` keeps each job and its checkpoints, in etcd or on disk. `election` says when this scheduler leads. A
 //! new leader resumes the stored jobs, each from its last commit.
+//!
+//! `trace` keeps what each job's tasks did, which `http` serves as an API and a page, beside `metrics`.
 
 mod cluster;
 mod election;
@@ -24,6 +26,7 @@ use std::sync::Arc;
 use headrace_engine::{Engine, Resources};
 use headrace_plan::{Error, Result, Settings};
 use headrace_proto::jobs::{JobsServer, LeaderInfo};
+use headrace_proto::relay::RelayServer;
 use headrace_proto::tasks::TasksServer;
 use headrace_proto::transport::{self, MAX_MESSAGE_BYTES};
 use headrace_proto::{Address, Listener, Node};
@@ -34,6 +37,7 @@ use tonic::service::interceptor::InterceptedService;
 use crate::cluster::{Cluster, TaskService};
 pub use crate::election::Keeping;
 use crate::election::{Election, WhileLeading};
+use crate::http::{RelayService, Site};
 pub use crate::jobs::JobLimits;
 use crate::jobs::{Driver, JobService, Registry};
 pub use crate::store::EtcdOptions;
@@ -76,7 +80,6 @@ impl Scheduler {
         let engine = Arc::new(Engine::new(&resources, &settings)?);
         let cluster = Cluster::start(credentials.clone()).await?;
         let registry = Arc::new(Registry::new(limits));
-        let pages = http::router(Arc::clone(&cluster), Arc::clone(&registry));
 
         let tasks = TasksServer::new(WhileLeading(TaskService(Arc::clone(&cluster)), Arc::clone(&registry)))
             .max_decoding_message_size(MAX_MESSAGE_BYTES);
@@ -86,6 +89,13 @@ impl Scheduler {
             transport::server().add_service(InterceptedService::new(tasks, credentials.node_guard())).add_service(
                 InterceptedService::new(jobs.max_decoding_message_size(MAX_MESSAGE_BYTES), credentials.client_guard()),
             );
+        let site = Arc::new(Site {
+            registry: Arc::clone(&registry),
+            driver: Arc::clone(&driver),
+            credentials: credentials.clone(),
+        });
+        let relay = RelayServer::new(RelayService::new(&site)).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let services = services.add_service(InterceptedService::new(relay, credentials.node_guard()));
         self.election.prepare(&registry, &driver).await?;
         let candidate = LeaderInfo { address: self.address, http_url: self.http_url, epoch: 0 };
         let stopping = CancellationToken::new();
@@ -96,7 +106,7 @@ impl Scheduler {
         };
         tokio::select! {
             ended = services.serve_with_incoming(listener.incoming()) => ended.map_err(Error::failed),
-            ended = axum::serve(http_listener, pages) => ended.map_err(Error::failed),
+            ended = axum::serve(http_listener, http::router(&site)) => ended.map_err(Error::failed),
             ended = self.election.run(&registry, &driver, candidate, &stopping) => ended,
             never = stop => never,
         }

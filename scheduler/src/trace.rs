@@ -54,10 +54,6 @@ pub struct QueryDetail {
 }
 
 impl JobTrace {
-    pub fn new(id: &str) -> Arc<Self> {
-        Self::restored(id, JobDetail::default())
-    }
-
     pub fn restored(id: &str, detail: JobDetail) -> Arc<Self> {
         let queries = shared(detail);
         Arc::new(Self {
@@ -71,6 +67,10 @@ impl JobTrace {
     /// Keeps the job's secrets out of the plans that are shown and stored.
     pub fn hide(&self, secrets: Secrets) {
         *self.secrets.lock() = secrets;
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets.lock().redact(text)
     }
 
     pub fn mark_stages(&self, marks: Vec<StageMark>) {
@@ -95,8 +95,10 @@ impl JobTrace {
         for query in &mut queries {
             query.stages.iter_mut().for_each(StageDetail::count_running_tasks);
             flow_stages::name(&mut query.stages, &query.marks);
-            for line in query.stages.iter_mut().flat_map(|stage| &mut stage.operators) {
-                line.operator.text = secrets.redact(&line.operator.text);
+            for stage in &mut query.stages {
+                let texts =
+                    stage.operators.iter_mut().map(|line| &mut line.operator.text).chain(&mut stage.flow_stages);
+                texts.for_each(|text| *text = secrets.redact(text));
             }
         }
         JobDetail { queries }

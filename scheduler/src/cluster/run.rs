@@ -57,6 +57,7 @@ impl Run {
             match tokio::time::timeout(PROGRESS_INTERVAL, self.news.recv()).await {
                 Ok(Some(News::Ended(outcome))) => return outcome,
                 Ok(Some(News::Note(note))) => {
+                    let note = self.job.redact(&note);
                     info!(job = self.job.id, "{note}");
                     events.note(note).await.map_err(RunFailure::Fatal)?;
                 }
@@ -80,7 +81,7 @@ impl Run {
 
     /// The text of `EXPLAIN ANALYZE`.
     pub fn analysis(&self) -> String {
-        self.query.lock().analysis()
+        self.job.redact(&self.query.lock().analysis())
     }
 }
 

@@ -22,7 +22,7 @@ const LARGEST_JOB: usize = 64 << 20;
 impl Registry {
     /// Starts a job, unless its id is known. With an `owner` it lives and dies with that client, which gets its
     /// updates. Returns the record, and the owner if the job has no use for it.
-    pub(super) async fn admit(
+    pub async fn admit(
         self: &Arc<Self>,
         driver: &Arc<Driver>,
         Submission { id, mut spec }: Submission,

@@ -85,6 +85,21 @@ impl JobRecord {
         self.history.borrow().status.outcome.is_some()
     }
 
+    pub fn output(&self) -> Vec<u8> {
+        let history = self.history.borrow();
+        let pieces = history
+            .kept
+            .events
+            .iter()
+            .filter_map(|(_, event)| if let Event::Output(bytes) = event { Some(bytes) } else { None });
+        pieces.flatten().copied().collect()
+    }
+
+    /// Whether the scheduler has all of the job's notes and output.
+    pub fn is_kept_whole(&self) -> bool {
+        self.history.borrow().kept.is_whole()
+    }
+
     pub fn notes(&self) -> Vec<String> {
         let note = |(_, event): &(usize, Event)| if let Event::Note(text) = event { Some(text.clone()) } else { None };
         self.history.borrow().kept.events.iter().filter_map(note).collect()
@@ -93,6 +108,10 @@ impl JobRecord {
     /// Cancels the job, and waits until it has ended or this scheduler no longer leads.
     pub async fn kill(&self) {
         self.cancel.cancel();
+        self.ended().await;
+    }
+
+    pub async fn ended(&self) {
         self.wait_for(|history| history.status.outcome.is_some()).await;
     }
 

@@ -47,7 +47,8 @@ pub fn name(stages: &mut [StageDetail], marks: &[StageMark]) {
     }
 }
 
-/// A column is written as `name#7`.
+/// A column is written as `name#7`, and a function as `name#` and ten hexadecimal digits.
 fn columns_in(text: &str) -> impl Iterator<Item = usize> {
-    text.split('#').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
+    let words = text.split('#').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric()).next());
+    words.filter(|word| word.len() < 10).filter_map(|word| word.parse().ok())
 }
