@@ -103,7 +103,9 @@ class Cluster:
             line = self.scheduler.stdout.readline()
             assert line, self.log("scheduler")
             self.master = line.split()[-1]
-            self.http = next(word for word in self.log("scheduler").split() if word.startswith("http://")).rstrip(".")
+            self.http = next(
+                word for word in self.log("scheduler").split() if word.startswith(("http://", "https://"))
+            ).rstrip(".")
             for _ in range(executors):
                 self.add_executor()
         except BaseException:
