@@ -2,6 +2,7 @@
 
 import base64
 import json
+import signal
 import subprocess
 
 import pyarrow.parquet as pq
@@ -12,7 +13,7 @@ from namespaces import Network
 from pods import Kubelet, find, render
 from services import program
 
-ROWS, GROUPS = 1_000_000, 1000
+ROWS, GROUPS = 2_000_000, 1000
 SMALL = {"requests": {"cpu": "700m"}, "limits": {"memory": "1Gi"}}
 VALUES = {
     "allowRoots": ["/data"],
@@ -80,28 +81,36 @@ def wait_for_a_task(kubelet):
 
 def roll(kubelet):
     """Replace every scheduler and executor, as their workloads' controllers would."""
+    executors = pods_of(kubelet, "executor")
+    # Frozen, so that the job cannot end before its scheduler does.
+    for pod in executors:
+        pod.process.send_signal(signal.SIGSTOP)
     for pod in reversed(pods_of(kubelet, "scheduler")):
         kubelet.stop(pod)
         kubelet.wait_until_ready(kubelet.start(pod))
-    for old in pods_of(kubelet, "executor"):
+    for pod in executors:
+        pod.process.send_signal(signal.SIGCONT)
+    for old in executors:
         kubelet.wait_until_ready(kubelet.start(kubelet.schedule(old.workload, kubelet.runs)))
         kubelet.stop(old)
         kubelet.remove(old)
+    assert any("A job was resumed" in kubelet.log(pod) for pod in pods_of(kubelet, "scheduler"))
 
 
-def test_the_default_release_runs_the_example_job_and_keeps_its_history(network):
+def test_the_default_release_runs_a_flow_through_a_restart(network):
+    def run(*words, status=0):
+        return output_of(kubelet, start_example(kubelet, "job.yaml", words), status)
+
     kubelet = install(network, {})
-    output_of(kubelet, start_example(kubelet, "job.yaml"))
-    assert_sums(kubelet)
-    for pod in pods_of(kubelet, "executor"):
-        assert "with 1 cores" in kubelet.log(pod) and "Task finished" in kubelet.log(pod)
-
-    theft = ["sql", "-e", "SELECT * FROM text.`/var/run/secrets/headrace/token/token`"]
-    assert "the cluster's own" in output_of(kubelet, start_example(kubelet, "job.yaml", theft), status=2)
-
+    job = run("submit", "/flow/flow.yaml", "--deploy-mode", "cluster").strip()
+    wait_for_a_task(kubelet)
     roll(kubelet)
-    listed = output_of(kubelet, start_example(kubelet, "job.yaml", ["jobs", "list", "--format", "json"]))
-    assert [job["state"] for job in json.loads(listed)] == ["succeeded", "failed"]
+    run("jobs", "wait", job)
+    assert_sums(kubelet)
+    assert all("with 1 cores" in kubelet.log(pod) for pod in pods_of(kubelet, "executor"))
+
+    for path in ("/var/run/secrets/headrace/token/token", "/var/run/secrets/headrace/tls", "/state/jobs"):
+        assert "the cluster's own" in run("sql", "-e", f"SELECT * FROM text.`{path}`", status=2)
 
 
 def test_a_release_with_etcd_loses_no_job_in_a_rolling_upgrade(network):

@@ -102,7 +102,7 @@ def test_a_port_under_tls_demands_the_token_and_refuses_foreign_certificates(sec
     for token in (None, "wrong"):
         assert call(secured, service, token, certs.ours, certs.ours) == Code.UNAUTHENTICATED
     assert call(secured, service, TOKEN, certs.ours, certs.foreign) == Code.UNAVAILABLE
-    assert call(secured, service, TOKEN) == Code.UNAVAILABLE
+    assert call(secured, service, TOKEN) == Code.UNAUTHENTICATED
 
 
 def test_only_a_node_reaches_tasks_and_shuffle(secured, certs):
@@ -117,9 +117,7 @@ def test_the_http_port_demands_the_token(plain, secured, certs):
         assert [get(cluster.http + path, None, ca) for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
     with pytest.raises(OSError):
         get(f"{secured.http}/api/v1/jobs", TOKEN, certs.ours, certs.foreign)
-    with socket.create_connection(("127.0.0.1", int(secured.http.rsplit(":", 1)[1]))) as unencrypted:
-        unencrypted.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
-        assert not unencrypted.recv(100).startswith(b"HTTP")
+    assert get(f"{secured.http.replace('https', 'http')}/api/v1/jobs") == 400
 
 
 def test_a_client_needs_only_the_ca_and_the_token(secured, certs, tmp_path):

@@ -14,6 +14,7 @@ REDACTED = "*********(redacted)"
 # Each is SQL with its arguments. Most fail with a message that would quote the secret.
 JOBS = [
     ["SELECT CAST('${db.password}' AS INT)", "--conf", f"db.password={SECRET}"],
+    ["SELECT CAST(concat('${db.password}', id) AS INT) FROM range(9)", "--conf", f"db.password={SECRET}"],
     ["SELECT `${url}`", "--conf", f"url=jdbc:postgresql://me:{SECRET}@db/x"],
     ["SELECT * FROM parquet.`./${apiKey}`", "--param", f"apiKey={SECRET}"],
     [f"SET my.token = {SECRET}; SET my.token; SET; SELECT `${{my.token}}`"],
@@ -75,7 +76,7 @@ def test_a_cluster_shows_and_stores_no_secret(tmp_path, request, store):
 
         headrace = Headrace(tmp_path, cluster.master)
         shown = [run_all(headrace), run_all(headrace, "--deploy-mode", "cluster")]
-        shown += [headrace.run("sql", "-e", "SET").stdout, headrace.error("SELECT '${lake.password}'")]
+        shown += [headrace.run("sql", "-e", "SET").stdout, headrace.error("SELECT `${lake.password}`")]
         jobs = headrace.jobs("list")
         for job in jobs:
             waited = headrace.run("jobs", "wait", job["id"], status=None)

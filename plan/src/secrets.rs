@@ -32,6 +32,11 @@ pub fn remember_pairs<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Ite
     OF_PROCESS.write().unwrap_or_else(PoisonError::into_inner).add_pairs(pairs);
 }
 
+/// A setting's or an option's value, as it may be shown.
+pub fn shown(name: &str, value: &str) -> String {
+    if is_secret_name(name) { REDACTED.to_owned() } else { redact(value) }
+}
+
 /// `text` without this process's secrets, and without any that show by where they stand.
 pub fn redact(text: &str) -> String {
     Secrets::default().redact(text)

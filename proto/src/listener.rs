@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use axum::http::StatusCode;
 use futures::Stream;
 use headrace_plan::{Error, Result};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -14,12 +15,17 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
+use tonic::Code;
+use tonic::service::Routes;
+use tonic::transport::Server;
 use tonic::transport::server::Connected;
 use tracing::debug;
 
 use crate::tls::names_a_node;
 use crate::{Address, Credentials};
 
+/// The first byte of every TLS connection.
+const TLS_HANDSHAKE: u8 = 0x16;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Callers beyond this wait in the kernel's queue, and hold no file of ours.
 const MAX_HANDSHAKES: usize = 1024;
@@ -115,9 +121,27 @@ impl axum::serve::Listener for Listener {
 }
 
 async fn shake_hands(tls: TlsAcceptor, stream: TcpStream, caller: SocketAddr) -> Option<(Socket, SocketAddr)> {
+    let mut first = [TLS_HANDSHAKE];
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, stream.peek(&mut first)).await.ok()?.ok()?;
+    if first != [TLS_HANDSHAKE] {
+        ask_for_tls(stream).await;
+        return None;
+    }
     let ended = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?;
     let stream = ended.inspect_err(|error| debug!(%caller, "A TLS handshake failed: {error}.")).ok()?;
     Some((Socket(Either::Right(Box::new(stream))), caller))
+}
+
+/// Gives a caller without TLS one answer to all it asks, which browsers and gRPC clients can both read.
+async fn ask_for_tls(stream: TcpStream) {
+    const ADVICE: &str = "This port uses TLS. Give --tls-dir, a folder with the cluster's ca.crt, or use https.";
+    let refuse = async || {
+        let headers = [("grpc-status", (Code::Unauthenticated as u8).to_string()), ("grpc-message", ADVICE.to_owned())];
+        (StatusCode::BAD_REQUEST, headers, ADVICE)
+    };
+    let routes = Routes::from(axum::Router::new().fallback(refuse));
+    let server = Server::builder().accept_http1(true).max_connection_age(HANDSHAKE_TIMEOUT).add_routes(routes);
+    let _ = server.serve_with_incoming(futures::stream::iter([io::Result::Ok(stream)])).await;
 }
 
 /// An accepted connection.

@@ -3,7 +3,7 @@
 use headrace_delta::write::Definition as DeltaDefinition;
 use headrace_plan::command::PartitionSpec;
 use headrace_plan::relation::{Options, TableName};
-use headrace_plan::{Error, Field, Relation, Result};
+use headrace_plan::{Error, Field, Relation, Result, secrets};
 use itertools::Itertools;
 use regex::RegexBuilder;
 use serde_json::{Value, json};
@@ -29,10 +29,10 @@ fn describe(field: &Field) -> Value {
 }
 
 /// Hides the values of properties that look like secrets, as Spark does.
-fn redacted<'a>(name: &str, value: &'a str) -> &'a str {
-    let name = name.to_lowercase();
-    let is_secret = ["secret", "password", "token", "access.key", "accesskey"].iter().any(|word| name.contains(word));
-    if is_secret { "*********(redacted)" } else { value }
+fn redacted(name: &str, value: &str) -> String {
+    let lower = name.to_lowercase();
+    let is_secret = ["secret", "password", "token", "access.key", "accesskey"].iter().any(|word| lower.contains(word));
+    if is_secret { secrets::REDACTED.to_owned() } else { secrets::shown(name, value) }
 }
 
 fn bracketed<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Option<String> {
@@ -116,7 +116,7 @@ impl Run<'_> {
             None => properties.iter().map(|(key, value)| json!([key, redacted(key, value)])).collect(),
             Some(key) => {
                 let missing = format!("Table {} does not have property: {key}", entry.name.qualifier().join("."));
-                vec![json!([key, properties.get(&key).map_or(missing.as_str(), |value| redacted(&key, value))])]
+                vec![json!([key, properties.get(&key).map_or(missing, |value| redacted(&key, value))])]
             }
         };
         Outcome::rows("key STRING NOT NULL, value STRING NOT NULL", rows)
