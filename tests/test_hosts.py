@@ -52,3 +52,4 @@ def test_local_paths_must_be_declared_shared(network, tmp_path):
         assert "spans hosts" in message and "--allow-root" in message
     assert not (tmp_path / "out").exists()
     assert "needs TLS" in client.error("SELECT 1", env={"HEADRACE_TLS_DIR": None})
+    assert "listens on loopback" in client.run("executor", status=2).stderr

@@ -24,6 +24,7 @@ JOBS = [
     [f"CREATE TABLE u (a INT) USING csv OPTIONS (apiKey '{SECRET}'); DESCRIBE EXTENDED u; DROP TABLE u"],
     ["EXPLAIN SELECT id FROM range(9) WHERE string(id * 2) > '${db.secret}'", "--conf", f"db.secret={SECRET}"],
     ["SELECT id FROM range(9) WHERE string(id * 2) > '${db.secret}'", "--conf", f"db.secret={SECRET}", "--explain"],
+    ["EXPLAIN ANALYZE SELECT id FROM range(9) WHERE string(id * 2) > '${secret}'", "--param", f"secret={SECRET}"],
     ["SELECT count(*) FROM range(9) WHERE string(id * 2) > '${db.secret}'", "--conf", f"db.secret={SECRET}"],
     ["SELECT 1", "--name", f"https://me:{SECRET}@db"],
     ["SELECT 1", "--conf", f"spark.hadoop.fs.s3a.secret.key={SECRET}"],

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use headrace_plan::{Error, Result};
 use headrace_proto::tls::Tls;
-use headrace_proto::{Credentials, Node, Token};
+use headrace_proto::{Address, Credentials, Node, Token};
 
 #[derive(Args, Clone, Default)]
 pub struct AccessArgs {
@@ -36,6 +36,17 @@ impl AccessArgs {
 }
 
 impl NodeArgs {
+    /// An executor on loopback could join a distant scheduler, but nobody there could fetch its output.
+    pub fn check_reachable_from(&self, schedulers: &[Address]) -> Result<()> {
+        match schedulers.iter().find(|scheduler| !scheduler.is_loopback()) {
+            Some(distant) if self.bind.is_loopback() && self.advertise.is_none() => Err(Error::invalid(format!(
+                "The scheduler at {distant} could not reach an executor that listens on loopback. \
+                 Give --bind an address that the other nodes can reach, and --tls-dir."
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     pub fn node(&self, access: &AccessArgs, token: Token) -> Result<Node> {
         let tls = access.tls_dir.as_deref().map(Tls::node).transpose()?;
         let advertise = match &self.advertise {

@@ -53,6 +53,7 @@ pub fn executor(args: ExecutorArgs) -> Result<()> {
     let Some(Master::Cluster(schedulers)) = master.master else {
         return Err(Error::invalid("An executor needs its scheduler's address: --master headrace://HOST:PORT."));
     };
+    node.check_reachable_from(&schedulers)?;
     let resources = Resources::new(cores, memory, work_dir)?;
     let settings = conf::gather(&conf, Vec::new())?;
     roots.enforce(Server {

@@ -6,6 +6,7 @@ use headrace_catalog::Outcome;
 use headrace_plan::command::{SaveMode, Write, WriteTarget};
 use headrace_plan::job::{Event, Program, Progress, Report, ResultFormat};
 use headrace_plan::relation::Options;
+use headrace_plan::secrets::Secrets;
 use headrace_plan::settings::ANSI;
 use headrace_plan::{Command, Dialect, Error, Expr, JobSpec, Relation, Result, Settings, Statement};
 use tokio::sync::mpsc;
@@ -80,6 +81,7 @@ impl Job<'_> {
                 self.run_flow(text, settings, journal).await
             }
         };
+        let outcome = outcome.map_err(|error| Secrets::of(self.spec).redact_error(error));
         outcome.map_err(|error| match &self.spec.file {
             Some(file) if error != Error::cancelled() => error.at(file),
             _ => error,
@@ -101,6 +103,13 @@ impl Job<'_> {
             StepOutcome::Wrote(written) => report.writes.push(written),
         }
         Ok(Rows::none())
+    }
+
+    /// A plan's text without the secrets of the job and its session.
+    pub(crate) fn redact(&self, plan: &str, session: &Session) -> String {
+        let mut secrets = Secrets::of(self.spec);
+        secrets.add_pairs(session.settings.iter());
+        secrets.redact(plan)
     }
 
     /// Gives up on `work` if the job is cancelled, so `work` must leave nothing half done.

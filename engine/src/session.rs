@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use headrace_functions::time::zone::Zone;
-use headrace_plan::settings::{Setting, TIME_ZONE, ValueKind, names_a_store};
+use headrace_plan::settings::{Setting, TIME_ZONE, names_a_store};
 use headrace_plan::statement::{SessionStatement, SqlFunction};
-use headrace_plan::{Command, DataType, Dialect, Error, ErrorKind, Result, Settings, Statement};
+use headrace_plan::{Command, DataType, Dialect, Error, ErrorKind, Result, Settings, Statement, secrets};
 use headrace_resolver::{Constant, SessionScope, TempView};
 
 use crate::Journal;
@@ -55,11 +55,10 @@ impl Session {
     }
 
     /// What `SET` shows for `name`.
-    pub fn shown_setting(&self, name: &str) -> &str {
-        let declared = Setting::named(name);
+    pub fn shown_setting(&self, name: &str) -> String {
         match self.settings.given(name) {
-            Some(_) if declared.is_some_and(|setting| setting.kind == ValueKind::Secret) => "*********(redacted)",
-            value => value.or(declared.and_then(|setting| setting.default)).unwrap_or("<undefined>"),
+            Some(value) => secrets::shown(name, value),
+            None => Setting::named(name).and_then(|setting| setting.default).unwrap_or("<undefined>").to_owned(),
         }
     }
 

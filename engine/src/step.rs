@@ -64,7 +64,7 @@ impl<'a> Step<'a> {
                 let plan =
                     self.physical_plan(job.unless_cancelled(resolve(&query, &self.context())).await?.plan).await?;
                 let analysis = job.unless_cancelled(job.runner.analyze(plan, &self.session.settings)).await?;
-                Rows::of_text(&["plan"], &[vec![&analysis]]).map(StepOutcome::Rows)
+                Rows::of_text(&["plan"], &[vec![&job.redact(&analysis, self.session)]]).map(StepOutcome::Rows)
             }
             Statement::Command(command) => Ok(match self.command(*command).await? {
                 Outcome::Done => StepOutcome::Rows(Rows::none()),
@@ -95,7 +95,7 @@ impl<'a> Step<'a> {
             Statement::Explain(_) | Statement::Session(_) => None,
         };
         match plan {
-            Some(plan) => self.job.runner.describe(plan, &self.session.settings),
+            Some(plan) => Ok(self.job.redact(&self.job.runner.describe(plan, &self.session.settings)?, self.session)),
             None => Ok("No stages: the statement runs no query.\n".to_owned()),
         }
     }

@@ -116,6 +116,10 @@ impl Membership {
             Err(failure) => {
                 match failure {
                     TaskFailure::Cancelled => info!("Task stopped."),
+                    // Its message may quote rows, or a secret that only the job's driver knows for one.
+                    TaskFailure::Fatal(error) => {
+                        warn!(class = error.class.as_deref(), "Task failed. Its job says why.")
+                    }
                     failure => warn!("Task failed. {failure}"),
                 }
                 self.discard(vec![task.attempt]);

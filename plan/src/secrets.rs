@@ -160,6 +160,8 @@ mod tests {
             "jdbc:postgresql://me:hush@db/x",
             "jdbc:postgresql://me:a@hush@db/x",
             "jdbc:sqlserver://db;user=me;Password=hush;x=1",
+            "s3a://id:a/hush@lake/t",
+            "/* a */ SELECT 1; SET password = hush; /* b */ SET x = 1",
             "https://a/b?x=1&sig=hush",
             "SELECT 1; -- why\n set `my.api_key` = hush hush;",
             "SET spark.hadoop.fs.azure.account.key.a.dfs.core.windows.net=hush",

@@ -79,7 +79,8 @@ impl Step<'_> {
     fn show_settings(&self, only: Option<&str>) -> Result<Rows> {
         let names =
             only.map_or_else(|| self.session.settings.iter().map(|(name, _)| name).collect(), |name| vec![name]);
-        let rows: Vec<_> = names.into_iter().map(|name| vec![name, self.session.shown_setting(name)]).collect();
+        let shown: Vec<_> = names.into_iter().map(|name| (name, self.session.shown_setting(name))).collect();
+        let rows: Vec<_> = shown.iter().map(|(name, value)| vec![*name, value.as_str()]).collect();
         Rows::of_text(&["key", "value"], &rows)
     }
 }

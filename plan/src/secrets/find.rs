@@ -48,10 +48,11 @@ struct Patterns {
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     let compile = |pattern: &str| Regex::new(&format!("(?s){pattern}")).unwrap();
     Patterns {
-        url_password: compile(r#"://[^\s/:@'"]*:(?<bare>[^\s/'"]+)@"#),
-        url_parameter: compile(r#"[?&;](?<name>[0-9A-Za-z_.-]+)=(?<bare>[^\s&;'"`]+)"#),
+        // Hadoop's URLs hold keys with slashes. After a port, a slash starts the path.
+        url_password: compile(r#"://[^\s/:@'"\[]*:(?<bare>[^\s/'"]+|[0-9]*[^\s0-9/'"][^\s'"@]*)@"#),
+        url_parameter: compile(r#"[?&;](?<name>[0-9A-Za-z_.-]+)=(?<bare>(?:[^\s&;'"`\\]|\\[^"])+)"#),
         set: compile(&format!(
-            r"(?:\A|;)(?:\s|--[^\n]*\n|/\*.*?\*/)*(?i-u:SET\s+(?:VAR\s+|VARIABLE\s+)?)(?:\w+:)?{NAME}\s*=\s*(?:{QUOTED}|(?<bare>[^;]*[^;\s]))"
+            r"(?:\A|;)(?:\s|--[^\n]*\n|/\*(?:[^*]|\*+[^*/])*\*+/)*(?i-u:SET\s+(?:VAR\s+|VARIABLE\s+)?)(?:\w+:)?{NAME}\s*=\s*(?:{QUOTED}|(?<bare>[^;]*[^;\s]))"
         )),
         option_list: compile(&format!(r#"(?i-u:OPTIONS|PROPERTIES)\s*\((?<list>(?:{QUOTED}|[^'")])*)"#)),
         option: compile(&format!(r#"{NAME}\s*=?\s*(?:{QUOTED}|(?<bare>[^\s,'"]+))"#)),
