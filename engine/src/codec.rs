@@ -10,7 +10,9 @@ use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConve
 use headrace_functions::codec;
 use headrace_operators::OperatorCodec;
 use headrace_storage::ScanCodec;
+use headrace_storage::confinement::check_code_allowed;
 use headrace_storage::write::WriteCodec;
+use headrace_udf::PythonCodec;
 
 /// Encodes our functions, and each node with the first of its codecs that knows it.
 #[derive(Debug)]
@@ -33,7 +35,7 @@ impl PlanCodec {
                 Arc::new(ScanCodec),
                 Arc::new(WriteCodec),
                 Arc::new(OperatorCodec::new(Arc::clone(&functions))),
-                Arc::new(headrace_udf::PythonCodec { first_partition: partition as usize }),
+                Arc::new(PythonCodec { first_partition: partition as usize, permit: check_code_allowed }),
                 Arc::new(exchanges(functions)),
             ],
             partition,

@@ -57,14 +57,20 @@ impl Selection {
         Ok(selection)
     }
 
+    /// Several dates are separated by `|`.
     fn select_date(&mut self, given: &str, dates: &Dates<'_>) -> Result<()> {
-        if given.is_empty() {
+        if given.is_empty() || given.starts_with('|') || given.ends_with('|') {
             return Err(Error::invalid("`--date` is empty. Give a date, or the beginning of one."));
         }
-        let whole = dates.whole_day(given)?.map(|day| dates.pattern.whole_day().format(day));
-        let regex = whole.as_deref().map_or_else(|| given.to_owned(), regex::escape);
+        let (mut regexes, mut texts) = (Vec::new(), Vec::new());
+        for one in given.split('|') {
+            let whole = dates.whole_day(one)?.map(|day| dates.pattern.whole_day().format(day));
+            regexes.push(whole.as_deref().map_or_else(|| one.to_owned(), regex::escape));
+            texts.push(whole.unwrap_or_else(|| one.to_owned()));
+        }
+        let regex = if let [only] = regexes.as_slice() { only.clone() } else { format!("(?:{})", regexes.join("|")) };
         self.conditions.push(starts_with(&dates.date_column.name, &regex)?);
-        self.date = Some(whole.unwrap_or_else(|| given.to_owned()));
+        self.date = Some(texts.join("|"));
         Ok(())
     }
 

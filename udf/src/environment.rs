@@ -14,10 +14,16 @@ const NEVER_INHERITED: &[&str] = &["HEADRACE_", "SPARK_REMOTE", "SPARK_CONNECT_"
 /// On an executor these are the cluster's keys. In an embedded run they are the user's own.
 const STORE_VARIABLES: &[&str] = &["AWS_", "AZURE_", "GOOGLE_"];
 
-/// `chosen`, else this process's `PYSPARK_PYTHON`, else `python3`.
+/// `chosen`, else this process's `PYSPARK_PYTHON`, else `python3`: that of the environment which pip installed this
+/// binary in, or the one on the path.
 pub fn interpreter(chosen: Option<&str>) -> String {
     let chosen = chosen.map(str::to_owned).or_else(|| std::env::var("PYSPARK_PYTHON").ok());
-    chosen.filter(|name| !name.is_empty()).unwrap_or_else(|| "python3".to_owned())
+    let beside_binary = || {
+        let python = std::env::current_exe().ok()?.with_file_name("python3");
+        let is_environment = python.parent()?.with_file_name("pyvenv.cfg").exists();
+        python.to_str().filter(|_| is_environment).map(str::to_owned)
+    };
+    chosen.filter(|name| !name.is_empty()).or_else(beside_binary).unwrap_or_else(|| "python3".to_owned())
 }
 
 /// A worker serves only the environment that it was started for.

@@ -19,6 +19,7 @@ use datafusion::physical_plan::{
     PlanProperties,
 };
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use headrace_functions::errors::to_datafusion;
 use headrace_functions::types::to_arrow;
 
 use crate::conversation::Conversation;
@@ -139,6 +140,8 @@ impl ExecutionPlan for PythonExec {
 #[derive(Debug)]
 pub struct PythonCodec {
     pub first_partition: usize,
+    /// Fails if this process may not run users' code.
+    pub permit: fn() -> headrace_plan::Result<()>,
 }
 
 impl PhysicalExtensionCodec for PythonCodec {
@@ -149,6 +152,7 @@ impl PhysicalExtensionCodec for PythonCodec {
         _: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        (self.permit)().map_err(to_datafusion)?;
         let (sent, mut work): (Vec<usize>, Work) =
             rmp_serde::from_slice(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
         Arc::make_mut(&mut work.environment).is_executor = true;

@@ -23,11 +23,15 @@ macro_rules! package {
 }
 
 impl Package {
-    /// Writes the package into `folder`, which takes the working directory's place on the module path.
-    pub fn command(&self, python: &str, folder: &Path) -> io::Result<Command> {
+    pub fn unpack(&self, folder: &Path) -> io::Result<()> {
         let package = folder.join(self.name);
         std::fs::create_dir(&package)?;
-        self.files.iter().try_for_each(|(name, text)| std::fs::write(package.join(name), text))?;
+        self.files.iter().try_for_each(|(name, text)| std::fs::write(package.join(name), text))
+    }
+
+    /// Unpacks into `folder`, which takes the working directory's place on the module path.
+    pub fn command(&self, python: &str, folder: &Path) -> io::Result<Command> {
+        self.unpack(folder)?;
         let start = "import sys; sys.path[:] = [sys.argv.pop(1), *filter(None, sys.path)]";
         let mut command = Command::new(python);
         command.arg("-c").arg(format!("{start}; from {} import main; main()", self.name)).arg(folder);

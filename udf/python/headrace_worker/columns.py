@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +13,29 @@ from pyspark.sql.types import DataType, StructType
 from .objects import checked_writer, lenient_writer
 from .work import Call, Work, spark_type
 
-# From PySpark 4.2, integers inside arrays and structs stay integers beside NULLs.
-KEEPS_INTEGERS = "integer_object_nulls" in inspect.signature(_create_converter_to_pandas).parameters
+
+def older_to_pandas(column: pa.Array, kind: DataType, *, timezone: str, df_for_struct: bool) -> Any:
+    if df_for_struct and isinstance(kind, StructType):
+        fields = [(field, kind[place].dataType) for place, field in enumerate(column.flatten())]
+        return side_by_side(
+            [older_to_pandas(*each, timezone=timezone, df_for_struct=False) for each in fields], kind.names
+        )
+    convert = _create_converter_to_pandas(kind, True, timezone=timezone, struct_in_pandas="dict")
+    return convert(column.to_pandas(date_as_object=True))
+
+
+def side_by_side(columns: list[Any], names: list[str]) -> Any:
+    frame = pd.DataFrame(dict(enumerate(columns)), copy=True)
+    frame.columns = names
+    return frame
+
+
+try:
+    from pyspark.sql.conversion import ArrowArrayToPandasConversion
+
+    to_pandas: Any = ArrowArrayToPandasConversion.convert
+except (ImportError, AttributeError):
+    to_pandas = older_to_pandas
 
 
 def wrong_type(wanted: str, value: Any) -> TypeError:
@@ -84,24 +104,23 @@ class ArrowConverter(Converter):
 class PandasConverter(Converter):
     def __init__(self, work: Work, call: Call) -> None:
         super().__init__(work, call)
-        self._readers: dict[pa.DataType, Any] = {}
+        self._types: dict[pa.DataType, DataType] = {}
         self._writers: dict[int, Any] = {}
 
     def argument(self, column: pa.Array) -> Any:
-        if pa.types.is_struct(column.type) and self.call.shape == "Scalar":
-            return self.frame(pa.RecordBatch.from_arrays(column.flatten(), [field.name for field in column.type]))
-        return self._series(column)
+        return self._series(column, df_for_struct=self.call.shape == "Scalar")
 
     def key(self, column: pa.Array) -> Any:
         return self._series(column.slice(0, 1)).iloc[0]
 
-    def frame(self, batch: pa.RecordBatch | pa.Table) -> Any:
-        frame = pd.DataFrame(dict(enumerate(map(self._series, batch.columns))), copy=True)
-        frame.columns = batch.schema.names
-        return frame
+    def frame(self, batch: pa.RecordBatch) -> Any:
+        if self.call.shape == "Map" and batch.num_columns:
+            return self._series(pa.StructArray.from_arrays(batch.columns, batch.schema.names), df_for_struct=True)
+        return self.group([batch])
 
     def group(self, batches: list[pa.RecordBatch]) -> Any:
-        return self.frame(pa.Table.from_batches(batches))
+        table = pa.Table.from_batches(batches)
+        return side_by_side([self._series(column.combine_chunks()) for column in table.columns], table.column_names)
 
     def from_values(self, values: list[Any]) -> pa.Array:
         # One dtype for all would turn large integers into floats beside a None.
@@ -133,16 +152,10 @@ class PandasConverter(Converter):
         ]
         return pa.StructArray.from_arrays(columns, fields=fields)
 
-    def _series(self, column: pa.Array | pa.ChunkedArray) -> Any:
-        kind = column.type
-        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-            return column.to_pandas()
-        nulls: dict[str, Any] = {"integer_object_nulls": True} if KEEPS_INTEGERS else {}
-        if kind not in self._readers:
-            self._readers[kind] = _create_converter_to_pandas(
-                spark_type(kind), True, timezone=self.work.time_zone, struct_in_pandas="dict", **nulls
-            )
-        return self._readers[kind](column.to_pandas(date_as_object=True, **nulls))
+    def _series(self, column: pa.Array, df_for_struct: bool = False) -> Any:
+        if column.type not in self._types:
+            self._types[column.type] = spark_type(column.type)
+        return to_pandas(column, self._types[column.type], timezone=self.work.time_zone, df_for_struct=df_for_struct)
 
     def _array(self, series: Any, returns: DataType, result: pa.DataType) -> pa.Array:
         if isinstance(series.dtype, pd.CategoricalDtype):

@@ -18,7 +18,7 @@ Convert = Callable[[Any], Any]
 
 # PySpark before 4.1 gives a function a bytearray.
 BINARY = bytes if tuple(map(int, pyspark.__version__.split(".")[:2])) >= (4, 1) else bytearray
-INTEGER_BITS = {T.ByteType: 8, T.ShortType: 16, T.IntegerType: 32, T.LongType: 64}
+INTEGER_BITS: dict[type, int] = {T.ByteType: 8, T.ShortType: 16, T.IntegerType: 32, T.LongType: 64}
 
 
 def to_objects(column: pa.Array) -> list[Any]:
@@ -102,13 +102,15 @@ def _picklable(value: Any) -> Any:
 def _integer(value: Any, half: int) -> int | None:
     if not isinstance(_picklable(value), int) or isinstance(value, bool) or not -(1 << 63) <= value < 1 << 63:
         return None
-    return (value + half) % (2 * half) - half
+    return (int(value) + half) % (2 * half) - half
 
 
-def _decimal(value: decimal.Decimal, kind: T.DecimalType) -> decimal.Decimal | None:
+def _decimal(value: decimal.Decimal, kind: T.DecimalType) -> decimal.Decimal:
     context = decimal.Context(prec=kind.precision, rounding=decimal.ROUND_HALF_UP, traps=[])
     rounded = value.quantize(decimal.Decimal(1).scaleb(-kind.scale), context=context)
-    return rounded if rounded.is_finite() else None
+    if not rounded.is_finite():
+        raise ArithmeticError(f"[NUMERIC_VALUE_OUT_OF_RANGE] The function returned {value} for {kind.simpleString()}.")
+    return rounded
 
 
 def _struct(value: Any, names: list[str], writers: list[Convert]) -> tuple[Any, ...]:
