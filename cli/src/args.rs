@@ -23,10 +23,15 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
-    /// Run a Flow or a SQL script
+    /// Run a Flow, a SQL script or a PySpark program
     Submit(Box<SubmitArgs>),
     /// Run SQL, or open a SQL shell
     Sql(SqlArgs),
+    /// Compare two tables or folders, and exit with 1 if they differ
+    Diff(crate::diff::DiffArgs),
+    /// Serve the Python package
+    #[command(hide = true)]
+    Session(JobArgs),
     /// List, follow and stop a cluster's jobs
     Jobs(JobsArgs),
     /// Start a cluster's scheduler
@@ -88,8 +93,13 @@ pub struct JobArgs {
 
 #[derive(Args)]
 pub struct SubmitArgs {
-    /// A Flow (.yaml, .yml or .json) or a SQL script (.sql)
+    /// A Flow (.yaml, .yml or .json), a SQL script (.sql), or a PySpark program (.py) followed by its own arguments
     pub app: PathBuf,
+    #[arg(last = true, hide = true)]
+    pub program_arguments: Vec<std::ffi::OsString>,
+    /// Modules and archives (.py, .zip, .egg, .whl) for a PySpark program and its functions, separated by commas
+    #[arg(long, value_name = "FILES")]
+    pub py_files: Option<String>,
     #[command(flatten)]
     pub job: JobArgs,
     /// `cluster` hands the job to the scheduler, prints its id and exits
@@ -219,12 +229,12 @@ pub struct ExecutorArgs {
     pub conf: ConfArgs,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
     Ok((name.trim().to_owned(), value.to_owned()))
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+pub fn size(text: &str) -> Result<u64, &'static str> {
     headrace_plan::settings::parse_size(text).ok_or("expected a whole number and a unit, such as 512m or 4g")
 }
 

@@ -15,11 +15,13 @@ pub struct Console {
     /// Drawn from the first report of progress, and only on a terminal.
     bar: Option<ProgressBar>,
     logged_at: Instant,
+    /// If there is one, it takes the results in place of stdout.
+    pub captured: Option<Vec<u8>>,
 }
 
 impl Console {
     pub fn new() -> Self {
-        Self { bar: None, logged_at: Instant::now() }
+        Self { bar: None, logged_at: Instant::now(), captured: None }
     }
 
     pub fn show(&mut self, event: Event) -> Result<()> {
@@ -31,7 +33,10 @@ impl Console {
             }
             Event::Output(bytes) => {
                 self.clear();
-                print(&bytes)?;
+                match &mut self.captured {
+                    Some(captured) => captured.extend(bytes),
+                    None => print(&bytes)?,
+                }
             }
         }
         Ok(())

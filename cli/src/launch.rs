@@ -1,5 +1,6 @@
 //! Runs a job where `--master` says, and shows it until it ends or the user interrupts it.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,8 +34,7 @@ impl Launcher {
     pub fn new(master: Master, access: &AccessArgs, memory: Option<u64>, settings: &Settings) -> Result<Self> {
         match master {
             Master::Local { cores } => {
-                let work_dir = settings.text(&LOCAL_DIR).and_then(|folders| folders.split(',').next()).map(Into::into);
-                let resources = Resources::new(cores, memory, work_dir)?;
+                let resources = resources(cores, memory, settings)?;
                 let engine = Arc::new(Engine::new(&resources, settings)?);
                 Ok(Self {
                     runtime: Threads::new(resources.cores)?,
@@ -42,9 +42,7 @@ impl Launcher {
                 })
             }
             Master::Cluster(schedulers) => {
-                if memory.is_some() {
-                    eprintln!("--memory has no effect on a cluster, where each executor has its own.");
-                }
+                note_unused(memory);
                 let (runtime, client) = connect(&schedulers, access)?;
                 Ok(Self { runtime, place: Place::Cluster(client) })
             }
@@ -52,11 +50,23 @@ impl Launcher {
     }
 
     pub fn run(&self, spec: JobSpec) -> Result<Report> {
+        self.run_with(spec, &mut Console::new())
+    }
+
+    /// What the job would have printed.
+    pub fn capture(&self, spec: JobSpec) -> Result<Vec<u8>> {
+        let mut console = Console::new();
+        console.captured = Some(Vec::new());
+        self.run_with(spec, &mut console)?;
+        Ok(console.captured.take().unwrap_or_default())
+    }
+
+    fn run_with(&self, spec: JobSpec, console: &mut Console) -> Result<Report> {
         self.runtime.block_on(async {
             let interrupts = Interrupts::listen()?;
             match &self.place {
-                Place::Here { engine, cores } => run_here(spec, Arc::clone(engine), *cores, interrupts).await,
-                Place::Cluster(client) => run_on_cluster(spec, client.clone(), interrupts).await,
+                Place::Here { engine, cores } => run_here(spec, Arc::clone(engine), *cores, interrupts, console).await,
+                Place::Cluster(client) => run_on_cluster(spec, client.clone(), interrupts, console).await,
             }
         })
     }
@@ -70,13 +80,30 @@ impl Launcher {
     }
 }
 
+pub fn resources(cores: Option<NonZeroUsize>, memory: Option<u64>, settings: &Settings) -> Result<Resources> {
+    let work_dir = settings.text(&LOCAL_DIR).and_then(|folders| folders.split(',').next()).map(Into::into);
+    Resources::new(cores, memory, work_dir)
+}
+
+pub fn note_unused(memory: Option<u64>) {
+    if memory.is_some() {
+        eprintln!("--memory has no effect on a cluster, where each executor has its own.");
+    }
+}
+
 pub fn connect(schedulers: &[Address], access: &AccessArgs) -> Result<(Threads, Client)> {
     let runtime = Threads::new(1)?;
     let client = runtime.block_on(Client::connect(schedulers, &access.client()?))?;
     Ok((runtime, client))
 }
 
-async fn run_here(spec: JobSpec, engine: Arc<Engine>, cores: usize, interrupts: Interrupts) -> Result<Report> {
+async fn run_here(
+    spec: JobSpec,
+    engine: Arc<Engine>,
+    cores: usize,
+    interrupts: Interrupts,
+    console: &mut Console,
+) -> Result<Report> {
     let (events, mut heard) = Events::channel();
     let cancel = CancellationToken::new();
     let token = cancel.clone();
@@ -85,7 +112,6 @@ async fn run_here(spec: JobSpec, engine: Arc<Engine>, cores: usize, interrupts: 
         Job { spec: &spec, engine: &engine, runner: &runner, events: &events, cancel: &token }.run().await
     });
     let watch = async {
-        let mut console = Console::new();
         let mut shown = Ok(());
         while shown.is_ok()
             && let Some(event) = heard.recv().await
@@ -99,13 +125,17 @@ async fn run_here(spec: JobSpec, engine: Arc<Engine>, cores: usize, interrupts: 
     interrupts.supervise(watch, async { cancel.cancel() }).await
 }
 
-async fn run_on_cluster(spec: JobSpec, mut client: Client, mut interrupts: Interrupts) -> Result<Report> {
+async fn run_on_cluster(
+    spec: JobSpec,
+    mut client: Client,
+    mut interrupts: Interrupts,
+    console: &mut Console,
+) -> Result<Report> {
     let id = JobId::random();
     let updates = tokio::select! {
         updates = client.run(Submission { id: id.clone(), spec }) => updates?,
         () = interrupts.next() => return Err(Error::cancelled()),
     };
-    let mut console = Console::new();
     // If the call fails, so do the updates.
     let kill = async { drop(client.kill(id).await) };
     interrupts.supervise(updates.watch(|event| console.show(event)), kill).await

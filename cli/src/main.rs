@@ -9,10 +9,12 @@ mod certs;
 mod conf;
 mod confine;
 mod console;
+mod diff;
 mod jobs;
 mod keeping;
 mod launch;
 mod logs;
+mod pyspark;
 mod servers;
 mod shell;
 mod simulate;
@@ -35,7 +37,7 @@ fn main() -> ExitCode {
     if let Err(error) = check_processor() {
         return fail(&error);
     }
-    let cli = Cli::parse_from(submit::without_program_arguments(std::env::args_os()));
+    let cli = Cli::parse_from(submit::setting_apart_program_arguments(std::env::args_os()));
     // A panic reaches the user as its job's error, which lacks only the place.
     std::panic::set_hook(Box::new(|panic| {
         eprintln!("Fault at {}.", panic.location().map(ToString::to_string).unwrap_or_default());
@@ -52,6 +54,8 @@ fn run(subcommand: Subcommand) -> Result<()> {
     match subcommand {
         Subcommand::Submit(args) => submit::submit(*args),
         Subcommand::Sql(args) => submit::sql(args),
+        Subcommand::Diff(args) => diff::run(&args),
+        Subcommand::Session(args) => pyspark::session(&args),
         Subcommand::Jobs(args) => jobs::run(args),
         Subcommand::Scheduler(args) => servers::scheduler(args),
         Subcommand::Executor(args) => servers::executor(args),

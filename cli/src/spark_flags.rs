@@ -20,10 +20,9 @@ const INERT: &[&str] = &[
     "repositories",
     "total-executor-cores",
 ];
-const INERT_SWITCHES: &[&str] = &["supervise", "verbose"];
+pub const INERT_SWITCHES: &[&str] = &["supervise", "verbose"];
 
-pub const NO_JVM: &str = "Headrace has no JVM, so it cannot run Scala or Java programs. Submit a Flow or a SQL script.";
-pub const NO_PYTHON: &str = "This version cannot run Python programs. Submit a Flow or a SQL script.";
+pub const NO_JVM: &str = "Headrace has no JVM, so it cannot run Scala or Java programs. Submit PySpark, SQL or a Flow.";
 const NO_SHIPPING: &str = "Headrace ships no files. Relative paths start at the submitter's folder on every node.";
 const NO_KERBEROS: &str = "Headrace has no Kerberos, and runs jobs as the user of its processes.";
 
@@ -34,7 +33,6 @@ const REFUSED: &[(&str, &str)] = &[
     ("keytab", NO_KERBEROS),
     ("principal", NO_KERBEROS),
     ("proxy-user", NO_KERBEROS),
-    ("py-files", NO_PYTHON),
     ("timeslice", "This version has no timeslices. Use --date, or --start-date and --end-date."),
 ];
 

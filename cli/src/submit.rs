@@ -1,20 +1,21 @@
 //! `headrace submit` and `headrace sql`.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use headrace_plan::job::{Program, RunArguments};
-use headrace_plan::settings::TIME_ZONE;
+use headrace_plan::settings::{PYTHON_FILES, TIME_ZONE};
 use headrace_plan::{Error, JobSpec, Result, Settings};
 use headrace_proto::Master;
 
-use crate::args::{DeployMode, JobArgs, SqlArgs, SubmitArgs};
+use crate::args::{DeployMode, JobArgs, MasterArgs, SqlArgs, SubmitArgs};
 use crate::console::{closing_line, print};
 use crate::launch::Launcher;
-use crate::spark_flags::{NO_JVM, NO_PYTHON};
-use crate::{conf, shell, text_file};
+use crate::spark_flags::{INERT_SWITCHES, NO_JVM};
+use crate::{conf, pyspark, shell, text_file};
 
 /// Of each query in a job that no client waits for, since the scheduler has to keep them.
 const DETACHED_ROWS: usize = 20;
@@ -24,22 +25,43 @@ fn extension(path: &OsStr) -> String {
 }
 
 /// What follows a Python or JVM program is its own, and must not be read as our flags.
-pub fn without_program_arguments(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let mut kept: Vec<OsString> = arguments.collect();
+pub fn setting_apart_program_arguments(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut words: Vec<OsString> = arguments.collect();
     let is_program = |pair: &[OsString]| {
-        let is_flag = |word: &OsString| word.as_encoded_bytes().starts_with(b"-");
-        let is_value = is_flag(&pair[0]) && !pair[0].as_encoded_bytes().contains(&b'=');
-        !is_value && !is_flag(&pair[1]) && ["py", "jar"].contains(&extension(&pair[1]).as_str())
+        let before = pair[0].to_string_lossy();
+        let is_switch = before == "--explain" || INERT_SWITCHES.contains(&before.trim_start_matches('-'));
+        let is_value = before.starts_with('-') && !before.contains('=') && !is_switch;
+        !is_value
+            && !pair[1].as_encoded_bytes().starts_with(b"-")
+            && ["py", "jar"].contains(&extension(&pair[1]).as_str())
     };
-    if let Some(place) = kept.windows(2).position(is_program) {
-        kept.truncate(place + 2);
+    if let Some(place) = words.windows(2).position(is_program).filter(|_| words[1] == "submit") {
+        words.insert(place + 2, "--".into());
     }
-    kept
+    words
 }
 
 pub fn submit(args: SubmitArgs) -> Result<()> {
-    let SubmitArgs { app, job, deploy_mode, output, filter, date, start_date, end_date, spark } = args;
-    let settings = conf::gather(&job.conf, spark.inert()?)?;
+    let mut settings = conf::gather(&args.job.conf, args.spark.inert()?)?;
+    let is_detached = args
+        .deploy_mode
+        .map_or(settings.given(conf::DEPLOY_MODE) == Some("cluster"), |mode| mode == DeployMode::Cluster);
+    match extension(args.app.as_os_str()).as_str() {
+        "py" => {
+            refuse_for_python(&args)?;
+            if is_detached {
+                eprintln!("A Python program runs in client mode, so this command waits for it.");
+            }
+            args.py_files.map(|files| settings.set(PYTHON_FILES.name, &files)).transpose()?;
+            return pyspark::submit(&args.app, &args.program_arguments, &args.job, &settings);
+        }
+        "jar" => return Err(Error::unsupported(NO_JVM)),
+        _ if args.py_files.is_some() || !args.program_arguments.is_empty() => {
+            return Err(Error::invalid("Only a Python program takes --py-files, or arguments of its own."));
+        }
+        _ => {}
+    }
+    let SubmitArgs { app, job, output, filter, date, start_date, end_date, .. } = args;
     let (program, name) = match extension(app.as_os_str()).as_str() {
         "yaml" | "yml" | "json" => {
             let text = text_file::read(&app)?;
@@ -54,11 +76,9 @@ pub fn submit(args: SubmitArgs) -> Result<()> {
         "sql" => {
             (script(text_file::read(&app)?, &job), app.file_stem().unwrap_or_default().to_string_lossy().into_owned())
         }
-        "py" => return Err(Error::unsupported(NO_PYTHON)),
-        "jar" => return Err(Error::unsupported(NO_JVM)),
         _ => {
             return Err(Error::invalid(format!(
-                "{} is neither a Flow (.yaml) nor a SQL script (.sql).",
+                "{} is neither a Flow (.yaml), a SQL script (.sql) nor a Python program (.py).",
                 app.display()
             )));
         }
@@ -69,13 +89,29 @@ pub fn submit(args: SubmitArgs) -> Result<()> {
     spec.arguments = RunArguments { filters: filter, date, start_date, end_date, ..spec.arguments };
 
     let launcher = launcher(&job, &settings)?;
-    let is_detached =
-        deploy_mode.map_or(settings.given(conf::DEPLOY_MODE) == Some("cluster"), |mode| mode == DeployMode::Cluster);
     if is_detached && !spec.explain {
         let id = launcher.detach(JobSpec { row_limit: Some(DETACHED_ROWS), ..spec })?;
         return print(format!("{id}\n").as_bytes());
     }
     run(&launcher, spec)
+}
+
+fn refuse_for_python(args: &SubmitArgs) -> Result<()> {
+    let flags = [
+        ("--output", args.output.is_some()),
+        ("--param", !args.job.param.is_empty()),
+        ("--filter", !args.filter.is_empty()),
+        ("--date", args.date.is_some()),
+        ("--start-date", args.start_date.is_some()),
+        ("--end-date", args.end_date.is_some()),
+        ("--explain", args.job.explain),
+    ];
+    match flags.iter().find(|(_, is_given)| *is_given) {
+        Some((flag, _)) => Err(Error::invalid(format!(
+            "{flag} does not apply to a Python program. If it is the program's own, put it after the program's name."
+        ))),
+        None => Ok(()),
+    }
 }
 
 pub fn sql(SqlArgs { execute, file, job }: SqlArgs) -> Result<()> {
@@ -107,26 +143,36 @@ fn script(text: String, job: &JobArgs) -> Program {
     Program::Sql { text, dialect: job.dialect, earlier: Vec::new() }
 }
 
+pub fn master(args: &MasterArgs, settings: &Settings) -> Result<Master> {
+    match &args.master {
+        Some(master) => Ok(master.clone()),
+        None => settings.given(conf::MASTER).map_or(Ok(Master::Local { cores: None }), str::parse),
+    }
+}
+
 fn launcher(job: &JobArgs, settings: &Settings) -> Result<Launcher> {
-    let master = match &job.master.master {
-        Some(master) => master.clone(),
-        None => settings.given(conf::MASTER).map_or(Ok(Master::Local { cores: None }), str::parse)?,
-    };
-    Launcher::new(master, &job.master.access, job.memory, settings)
+    Launcher::new(master(&job.master, settings)?, &job.master.access, job.memory, settings)
+}
+
+/// The settings, with this machine's time zone unless they name one.
+pub fn with_zone(settings: &Settings) -> BTreeMap<String, String> {
+    let mut pairs: BTreeMap<_, _> = settings.iter().map(|(k, v)| (k.to_owned(), v.to_owned())).collect();
+    pairs.entry(TIME_ZONE.name.to_owned()).or_insert_with(machine_zone);
+    pairs
+}
+
+pub fn working_dir() -> Result<PathBuf> {
+    std::env::current_dir().map_err(|e| Error::invalid(format!("The working folder is unusable: {e}.")))
 }
 
 fn spec(job: &JobArgs, settings: &Settings, program: Program, default_name: &str) -> Result<JobSpec> {
-    let mut pairs: std::collections::BTreeMap<_, _> =
-        settings.iter().map(|(k, v)| (k.to_owned(), v.to_owned())).collect();
-    pairs.entry(TIME_ZONE.name.to_owned()).or_insert_with(machine_zone);
     Ok(JobSpec {
         name: job.name.as_deref().or(settings.given(conf::APP_NAME)).unwrap_or(default_name).to_owned(),
         program,
         file: None,
         arguments: RunArguments { params: job.param.iter().cloned().collect(), ..RunArguments::default() },
-        settings: pairs,
-        working_dir: std::env::current_dir()
-            .map_err(|e| Error::invalid(format!("The working folder is unusable: {e}.")))?,
+        settings: with_zone(settings),
+        working_dir: working_dir()?,
         output: None,
         result_format: job.format,
         row_limit: None,

@@ -77,6 +77,11 @@ impl Client {
         self.call(&id, |mut calls, id| async move { calls.kill(id).await }).await
     }
 
+    /// The leader's, when it was last looked for.
+    pub fn address(&self) -> Address {
+        self.leader().address
+    }
+
     fn leader(&self) -> Leader {
         self.leader.lock().clone()
     }

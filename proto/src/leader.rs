@@ -24,7 +24,7 @@ pub struct Leader {
     /// Rises with each election. It is `None` for a scheduler that runs alone.
     pub epoch: Option<i64>,
     /// The one that it was reached by.
-    address: Address,
+    pub address: Address,
 }
 
 /// A cluster's schedulers.

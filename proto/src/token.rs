@@ -69,6 +69,10 @@ impl Token {
         Ok(folder.join("headrace").join("token"))
     }
 
+    pub fn secret(&self) -> String {
+        String::from_utf8_lossy(&self.0.as_bytes()[SCHEME.len()..]).into_owned()
+    }
+
     /// Takes as long for a near miss as for a far one.
     pub fn matches(&self, secret: &str) -> bool {
         self.0.as_bytes()[SCHEME.len()..].ct_eq(secret.as_bytes()).into()

@@ -71,17 +71,14 @@ class Views:
         self.spark = spark
         self._names: list[str] = []
 
-    def new_name(self) -> str:
-        self._names.append(f"flow_{uuid.uuid4().hex}")
-        return self._names[-1]
-
     def of(self, table: Any) -> str:
         if not hasattr(type(table), "createTempView"):
             table = table if isinstance(table, pa.Table) else pa.Table.from_pandas(table, preserve_index=False)
             rows = max(1, table.num_rows * CHUNK_BYTES // max(table.nbytes, 1))
             parts = [self.of(self._frame(table.slice(start, rows))) for start in range(0, table.num_rows or 1, rows)]
             table = reduce(lambda first, second: first.union(second), map(self.spark.table, parts))
-        table.createTempView(name := self.new_name())
+        table.createTempView(name := f"flow_{uuid.uuid4().hex}")
+        self._names.append(name)
         return name
 
     def drop(self) -> None:
@@ -94,8 +91,9 @@ class Views:
         frame = importlib.import_module("pyspark.sql.connect.dataframe").DataFrame
         return getattr(frame, "withPlan", frame)(rows, self.spark)
 
-    def run_flow(self, text: str, arguments: dict[str, Any]) -> str:
-        """Writes the Flow's output, or else defines the returned view as its result."""
-        extensions, name = importlib.import_module(f"{ADAPTER}.extensions"), self.new_name()
-        extensions.execute(self.spark, extensions.call("flow", text, json.dumps(arguments), name))
-        return name
+
+def run_flow(spark: Any, text: str, arguments: dict[str, Any], *, returns_rows: bool) -> Any:
+    """Writes the Flow's output, or returns a DataFrame. That keeps the views which it reads, even if they are dropped."""
+    extensions, result = importlib.import_module(f"{ADAPTER}.extensions"), uuid.uuid4().hex
+    extensions.execute(spark, extensions.call("flow", text, json.dumps(arguments), result))
+    return spark._create_remote_dataframe(result) if returns_rows else None

@@ -13,9 +13,9 @@ from typing import Any
 
 import yaml
 
-from . import _saved
+from . import _saved, _session
 from ._plain import given_fields, plain
-from ._session import Views, is_table, session, to_arrow
+from ._session import Views, is_table
 from .tasks.base import Task
 from .tasks.duckdb import DuckDBTask
 from .tasks.sparkengine import SparkEngineTask
@@ -109,21 +109,15 @@ class Flow:
         kind, tasks = plain(self.output.kind) if self.output else None, self.tasks or []
         ends_in_duckdb = bool(tasks) and not tasks[-1].is_spark_job
         kind = kind or ("arrow_dataframe" if ends_in_duckdb else "spark_dataframe")
-        views = Views(session(spark))
+        views = Views(_session.session(spark))
         try:
-            result = views.run_flow(json.dumps(self._runnable(views), ensure_ascii=False), arguments)
-            if kind == "spark_dataframe":
-                # It is computed when it is used, so it needs its views.
-                frame, views = views.spark.table(result), Views(views.spark)
-                return frame
-            if kind == "pandas_dataframe" and not ends_in_duckdb:
-                return views.spark.table(result).toPandas()
-            if kind in ("arrow_dataframe", "pandas_dataframe"):
-                table = to_arrow(views.spark.table(result))
-                return table if kind == "arrow_dataframe" else table.to_pandas()
-            return None
+            text = json.dumps(self._runnable(views), ensure_ascii=False)
+            frame = _session.run_flow(views.spark, text, arguments, returns_rows=kind.endswith("_dataframe"))
         finally:
             views.drop()
+        if kind == "pandas_dataframe":
+            return _session.to_arrow(frame).to_pandas() if ends_in_duckdb else frame.toPandas()
+        return _session.to_arrow(frame) if kind == "arrow_dataframe" else frame
 
     def as_dict(self) -> dict[str, Any]:
         data: dict[str, Any] = plain(self._fields())

@@ -34,6 +34,7 @@ use headrace_functions::{Typed, store_assignment};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 
 pub use context::{Catalog, Constant, Context, Evaluator, SessionScope, Table, TempView, View};
+pub use relation::under_settings;
 
 use crate::bridge::analyse;
 use crate::expr::Clause;

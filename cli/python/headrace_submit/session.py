@@ -23,7 +23,7 @@ VERSION = tuple(map(int, pyspark.__version__.split(".")[:2]))
 # They choose a server, which is for the command line to do.
 PLACES = ("spark.master", "spark.remote", "spark.api.mode")
 # About half a minute. PySpark would try for ten minutes, though a session does not outlive its scheduler.
-RETRIES = {"max_retries": 15, "max_backoff": 2000}
+RETRIES: dict[str, Any] = {"max_retries": 15, "max_backoff": 2000}
 
 OPEN: list[Any] = []
 
@@ -77,6 +77,11 @@ def interrupt_all() -> None:
     for session in list(OPEN):
         with contextlib.suppress(Exception):
             session.interruptAll()
+
+
+def stop_all() -> None:
+    for session in list(OPEN):
+        session.stop()
 
 
 def install(launch: Launch) -> None:
@@ -139,7 +144,7 @@ def install(launch: Launch) -> None:
     Session.sparkContext = Session._sc = property(lambda self: self._headrace_context)
     Session.Builder.config, Session.Builder.create, Session.Builder.getOrCreate = config, create, get_or_create
     Session.Builder.enableHiveSupport = lambda self: self
-    atexit.register(lambda: [close(session) for session in list(OPEN)])
+    atexit.register(stop_all)
 
 
 def give_up_at_once(client: Any) -> None:

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use headrace_engine::Rows;
-use headrace_plan::{Result, Statement};
+use headrace_plan::Result;
 
 use crate::batches::{client_schema, encode, for_client};
 use crate::operation::Operation;
@@ -54,7 +54,7 @@ impl Run {
     }
 
     /// Translates something that is about to run, and does what must come before.
-    async fn ready<T>(
+    pub(crate) async fn ready<T>(
         &self,
         operation: &Operation,
         translate: impl FnOnce(&mut Translator) -> Result<T>,
@@ -136,7 +136,7 @@ impl Run {
             CommandType::RegisterTableFunction(function) => {
                 self.translate(|own| own.register_table_function(function))?
             }
-            CommandType::Extension(extension) => self.ready(operation, |own| own.extension(extension)).await?,
+            CommandType::Extension(extension) => return self.extension(extension, operation).await,
             CommandType::WriteStreamOperationStart(_)
             | CommandType::StreamingQueryCommand(_)
             | CommandType::StreamingQueryManagerCommand(_)
@@ -147,10 +147,7 @@ impl Run {
             CommandType::ExecuteExternalCommand(_) => return Err(unsupported("external commands")),
             CommandType::PipelineCommand(_) => return Err(unsupported("Spark Declarative Pipelines")),
         };
-        match statement {
-            Statement::Command(command) => self.change(&self.snapshot(), *command).await.map(drop),
-            statement => self.statement(statement).await.map(drop),
-        }
+        self.statement(statement).await.map(drop)
     }
 
     /// A lazy checkpoint is made at once too.

@@ -50,7 +50,7 @@ impl Target {
 }
 
 impl Run {
-    pub(super) async fn change(&self, snapshot: &Session, command: Command) -> Result<Rows> {
+    pub(crate) async fn change(&self, snapshot: &Session, command: Command) -> Result<Rows> {
         let target = Target::of(&command);
         let statement = Statement::Command(Box::new(command));
         let is_of_a_view = headrace_engine::dropped_view(&statement)

@@ -143,7 +143,7 @@ impl Run {
         self.change(&self.writing(merge.with_schema_evolution)?, command).await.map(drop)
     }
 
-    fn writing(&self, evolves_schema: bool) -> Result<Session> {
+    pub(crate) fn writing(&self, evolves_schema: bool) -> Result<Session> {
         let mut snapshot = Arc::unwrap_or_clone(self.snapshot());
         if evolves_schema {
             snapshot.settings.set(DELTA_MERGE_SCHEMA.name, "true")?;

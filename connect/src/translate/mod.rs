@@ -34,7 +34,6 @@ use crate::wire;
 use crate::wire::relation::RelType;
 
 pub struct Translator<'a> {
-    #[allow(dead_code, reason = "for Python's workers")]
     pub session_id: &'a str,
     pub state: &'a mut State,
     uses: Uses,
@@ -43,7 +42,7 @@ pub struct Translator<'a> {
     /// Whose columns are plain names for now.
     unframed: Unframed,
     /// Counts the calls of aggregates outside windows.
-    aggregates: usize,
+    pub aggregates: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -214,7 +213,7 @@ pub fn unless_null(tested: Expr, value: Expr) -> Expr {
 }
 
 /// The dotted name of a column or a field. Backticks keep dots in a part.
-fn name_parts(name: &str) -> Result<Vec<String>> {
+pub fn name_parts(name: &str) -> Result<Vec<String>> {
     let malformed = || {
         let message = format!("`{name}` is not a column's name. Put a part that has dots or backticks in backticks.");
         Error::analysis("INVALID_ATTRIBUTE_NAME_SYNTAX", message)

@@ -98,7 +98,7 @@ impl Translator<'_> {
         FrameRelation::Pinned(Arc::new(pinned)).into()
     }
 
-    pub(super) fn note_sql(&mut self, text: &str) {
+    pub fn note_sql(&mut self, text: &str) {
         possible_names(text).unique().for_each(|name| drop(self.note_name(name)));
     }
 

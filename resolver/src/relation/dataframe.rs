@@ -26,6 +26,7 @@ impl Resolver<'_> {
             }
             FrameRelation::Shared(relation) => self.apart(relation, None),
             FrameRelation::Pinned(pinned) => self.apart(&pinned.relation, Some(pinned)),
+            FrameRelation::Table(held) if let Some(own) = held.0.downcast_ref() => self.under_settings(own),
             FrameRelation::Table(table) => {
                 let Some(Table::Data { provider, fields, .. }) = table.0.downcast_ref() else {
                     return Err(Error::internal("A DataFrame's rows are not a table."));

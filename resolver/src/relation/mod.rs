@@ -18,6 +18,7 @@ mod recursive;
 mod select;
 mod select_list;
 mod set_operation;
+mod settings;
 mod table_function;
 mod time_window;
 mod unpivot;
@@ -29,6 +30,7 @@ pub use cte::{Ctes, Reusable};
 pub use generate::Generator;
 pub use input_order::follows_order;
 pub use select_list::{Item, ItemKind};
+pub use settings::under_settings;
 pub use time_window::is_time_window;
 
 use crate::build;
