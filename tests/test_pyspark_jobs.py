@@ -1,0 +1,37 @@
+"""Whole PySpark jobs, against what Spark wrote for them."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from harness import BINARY, ROOT, environment
+
+CASES = ROOT / "tests" / "cases" / "pyspark"
+JOBS = sorted(job.parent.name for job in CASES.glob("*/job.py"))
+# They use `arrow_udf`, which came in PySpark 4.1.
+NEW_JOBS = {"udf_shapes", "udf_values"}
+# Folders that each hold an older client and the pandas that it needs, separated by colons.
+OLD_CLIENTS = [folder for folder in os.environ.get("OLD_PYSPARK_CLIENTS", "").split(":") if folder]
+
+
+def check(jobs, *flags, **variables):
+    only = [word for job in jobs for word in ("--only", job)]
+    command = [sys.executable, ROOT / "tests" / "tools" / "check_jobs.py", "--bin", BINARY, *flags, *only, CASES]
+    done = subprocess.run(command, env=environment(**variables), capture_output=True, text=True)
+    assert f"passed {len(jobs)}/{len(jobs)}" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_embedded(job):
+    check([job])
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_on_a_cluster(job, cluster):
+    check([job], "--master", cluster.master)
+
+
+@pytest.mark.parametrize("client", OLD_CLIENTS, ids=os.path.basename)
+def test_an_older_client(client):
+    check([job for job in JOBS if job not in NEW_JOBS], PYTHONPATH=client)
