@@ -34,6 +34,7 @@ impl PlanCodec {
             nodes: vec![
                 Arc::new(ScanCodec),
                 Arc::new(WriteCodec),
+                Arc::new(headrace_pipeline::ScreenCodec),
                 Arc::new(OperatorCodec::new(Arc::clone(&functions))),
                 Arc::new(PythonCodec { first_partition: partition as usize, permit: check_code_allowed }),
                 Arc::new(exchanges(functions)),

@@ -1,6 +1,7 @@
 //! Runs one statement.
 
 mod declare;
+mod pipeline;
 
 use std::sync::Arc;
 
@@ -51,6 +52,11 @@ impl<'a> Step<'a> {
         let dropped = dropped_view(&statement).map(str::to_lowercase);
         if let Some(name) = dropped.filter(|name| self.session.scope.temp_views.contains_key(name)) {
             return Ok(StepOutcome::Changed(Change::TempView(name, None)));
+        }
+        if let Statement::Command(command) = &statement
+            && let Command::Pipeline(task) = command.as_ref()
+        {
+            return self.pipeline(task).await;
         }
         let job = self.job;
         match statement {

@@ -14,20 +14,20 @@
 mod common;
 mod connector;
 mod date_pattern;
-mod feature_group;
+pub mod feature_group;
 mod input;
-mod item;
+pub mod item;
 mod output;
 mod pipeline;
 mod placeholders;
 mod scope;
 mod selection;
 mod shape;
-mod shorthand;
-mod spans;
+pub mod shorthand;
+pub mod spans;
 mod stages;
 mod task;
-mod yaml;
+pub mod yaml;
 
 use async_trait::async_trait;
 use headrace_plan::job::RunArguments;

@@ -42,18 +42,27 @@ enum Shape {
 }
 
 pub fn parse(text: &str) -> Result<Node> {
+    read_document(text, false)
+}
+
+/// Keeps the keys that have a null value, for files in which a key alone declares something.
+pub fn parse_with_nulls(text: &str) -> Result<Node> {
+    read_document(text, true)
+}
+
+fn read_document(text: &str, keeps_nulls: bool) -> Result<Node> {
     if text.len() > MAX_FILE_BYTES {
-        return Err(Error::invalid(format!("A Flow file may hold at most {} MiB.", MAX_FILE_BYTES >> 20)));
+        return Err(Error::invalid(format!("A YAML file may hold at most {} MiB.", MAX_FILE_BYTES >> 20)));
     }
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mut reader = Reader { parser: Parser::new_from_str(text), anchors: HashMap::new() };
     let mut root = Node { line: 1, value: Value::Null };
     while let Some(document) = reader.next_node(0)? {
-        let document = Expansion { budget: MAX_EXPANDED_BYTES }.node(&document, 0)?;
+        let document = Expansion { budget: MAX_EXPANDED_BYTES, keeps_nulls }.node(&document, 0)?;
         match (&root.value, &document.value) {
             (_, Value::Null) => {}
             (Value::Null, _) => root = document,
-            _ => return Err(error_at(document.line, "The file holds a second YAML document; keep one Flow per file.")),
+            _ => return Err(error_at(document.line, "The file holds a second YAML document; keep one in each file.")),
         }
     }
     Ok(root)
@@ -140,6 +149,7 @@ fn tag_as_written(tag: &Tag) -> String {
 
 struct Expansion {
     budget: usize,
+    keeps_nulls: bool,
 }
 
 impl Expansion {
@@ -212,7 +222,7 @@ impl Expansion {
                 _ if !seen.insert(name.to_owned()) => {
                     return Err(error_at(line, format!("The key `{name}` is given twice.")));
                 }
-                (_, Value::Null) => {}
+                (_, Value::Null) if !self.keeps_nulls => {}
                 (_, value) => entries.push((name.to_owned(), Node { line, value })),
             }
         }

@@ -101,6 +101,8 @@ pub enum Command {
         condition: Option<Expr>,
     },
     Merge(Box<Merge>),
+    /// `CALL headrace.pipeline(task)`, which the engine runs. The task is JSON.
+    Pipeline(Expr),
     /// A table given as `'path'`, here and below, is the name ``delta.`path` ``.
     Optimize {
         table: TableName,

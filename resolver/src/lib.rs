@@ -61,6 +61,15 @@ pub async fn resolve(relation: &Relation, context: &Context<'_>) -> Result<Resol
     Ok(resolved)
 }
 
+/// The columns of `relation` with the types that they have inside its dialect, such as DuckDB's `HUGEINT`.
+pub async fn own_fields(relation: &Relation, context: &Context<'_>) -> Result<Vec<Field>> {
+    let relation = relation.clone();
+    analyse(context, move |resolver| {
+        Ok(resolver.exact(resolver.relation(&relation)?)?.columns.iter().map(Column::field).collect())
+    })
+    .await
+}
+
 /// Resolves an expression over the columns of `input.plan`, known by the names in `input.fields`.
 /// Subqueries, aggregates and windows are refused.
 pub async fn resolve_expr(expr: &Expr, input: &Resolved, context: &Context<'_>) -> Result<Typed> {

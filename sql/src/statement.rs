@@ -62,6 +62,10 @@ impl Parser<'_> {
         {
             return Ok(Statement::Session(statement));
         }
+        if self.at("CALL HEADRACE") && self.is_word(3, "PIPELINE") {
+            self.skip(4);
+            return self.parenthesized(Self::expr).map(|task| command(Command::Pipeline(task)));
+        }
         self.refuse_any(&REFUSED)?;
         let word = self.word(0).unwrap_or_default().to_uppercase();
         self.skip(1);

@@ -49,6 +49,13 @@ pub trait FileIndex: Send + Sync {
     async fn files(&self, pruner: &Pruner<'_>) -> Result<Vec<DataFile>>;
 }
 
+impl crate::FileTable {
+    /// Every file that a scan without filters reads.
+    pub async fn files(&self) -> Result<Vec<DataFile>> {
+        self.index.files(&Pruner::new(self, &[])?).await
+    }
+}
+
 /// Files that are already known.
 #[async_trait]
 impl FileIndex for Vec<DataFile> {

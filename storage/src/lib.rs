@@ -34,12 +34,13 @@ pub mod write;
 
 pub use deletions::DeletionVector;
 pub use format::{FileFormat, Format};
+pub use formats::text::{SKIPPED_LINES, first_lines};
 pub use headrace_functions::spark_schema;
 pub use index::{DataFile, FileIndex, Folder, Partition, PartitionValues, Partitions};
 pub use listing::{Children, FileEntry, Listing, is_hidden};
 pub use location::Location;
 pub use names::StoredName;
-pub use open::open_files;
+pub use open::{FILE_LABELS, matching_files, open_files};
 pub use prune::{Bounds, Pruner};
 pub use scan::{BytesPerTask, FileScanExec, ScanCodec};
 pub use stores::{Stores, io_error, store_error, without_queries};

@@ -17,15 +17,24 @@ use crate::stores::Stores;
 use crate::table::FileTable;
 use crate::{formats, glob};
 
+/// A reader's option that adds a partition column: JSON of its name, and of each file's value by its path.
+pub const FILE_LABELS: &str = "headrace.fileLabels";
+
 /// Lists `paths` now. Without a `schema`, one is inferred from the files. Partition columns come last.
 pub async fn open_files(
     stores: &Arc<Stores>,
     semantics: &Semantics,
-    format: FileFormat,
+    mut format: FileFormat,
     paths: &[Location],
     schema: Option<&[Field]>,
 ) -> Result<FileTable> {
-    let Layout { columns, files } = find_files(stores, semantics, &format.options, paths).await?;
+    let Layout { mut columns, mut files } = find_files(stores, semantics, &format.options, paths).await?;
+    if let Some(labels) = format.options.take(FILE_LABELS) {
+        let (column, mut labels): (String, std::collections::HashMap<String, String>) =
+            serde_json::from_str(&labels).map_err(|error| Error::invalid(error).at(FILE_LABELS))?;
+        columns.push(column);
+        files.iter_mut().for_each(|file| file.partition_values.push(labels.remove(&file.location.to_string())));
+    }
     let is_partition = |field: &Field| columns.iter().any(|name| semantics.same_name(name, &field.name));
     let mut fields = match schema {
         Some(schema) => schema.iter().filter(|field| !is_partition(field)).cloned().collect(),
@@ -77,6 +86,15 @@ async fn find_files(stores: &Stores, semantics: &Semantics, options: &Options, p
     named.sort_unstable();
     let is_named = |location: &Location| named.binary_search(location).is_ok();
     discover(entries, &bases, |file| is_named(file) || file.parent().is_some_and(|folder| is_named(&folder)))
+}
+
+/// The data files that a path or a glob names, with those in the folders that it names.
+pub async fn matching_files(stores: &Stores, path: &Location) -> Result<Vec<FileEntry>> {
+    let Children { mut files, folders } = resolve(stores, path).await?;
+    for folder in folders {
+        files.extend(list_table(stores, &folder).await?);
+    }
+    Ok(files)
 }
 
 /// The files and folders that one path names.

@@ -103,6 +103,7 @@ impl<'a> Run<'a> {
                 self.update(&table, alias, assignments, condition).await
             }
             Command::Merge(merge) => self.merge(*merge).await,
+            Command::Pipeline(_) => Err(headrace_plan::Error::invalid("A pipeline's task cannot run inside another.")),
             Command::Optimize { table, condition } => self.optimize(&table, condition).await,
             Command::Vacuum { table, retain_hours, dry_run } => self.vacuum(&table, retain_hours, dry_run).await,
             Command::DescribeHistory { table, limit } => self.describe_history(&table, limit).await,

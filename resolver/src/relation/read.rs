@@ -29,7 +29,9 @@ impl Resolver<'_> {
         }
         if let [database, name] = parts.as_slice()
             && let key = format!("{database}.{name}").to_lowercase()
-            && let Some(view) = self.shared.session.temp_views.get(&key).filter(|_| key.starts_with("global_temp."))
+            && let Some(view) = self.shared.session.temp_views.get(&key)
+            // A project's results are such views, as in `source.orders`.
+            && (self.is_duckdb() || key.starts_with("global_temp."))
             && options.iter().next().is_none()
         {
             return Ok(self.temp_view(&key, view)?.qualified(parts));

@@ -5,7 +5,7 @@ mod merge;
 mod orc;
 pub(crate) mod parquet;
 mod reader;
-mod text;
+pub(crate) mod text;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use futures::stream::BoxStream;

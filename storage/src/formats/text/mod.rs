@@ -1,6 +1,7 @@
 //! The formats that are text: CSV, JSON, Hive's delimited text, and plain lines.
 
 mod decoders;
+mod head;
 mod hive;
 mod infer;
 mod records;
@@ -16,6 +17,7 @@ use headrace_functions::time::zone::Zone;
 use headrace_plan::relation::Options;
 use headrace_plan::{Error, Result};
 
+pub use head::{SKIPPED_LINES, first_lines};
 pub(super) use infer::infer_schema;
 
 use self::decoders::RecordDecoder;
@@ -61,7 +63,8 @@ fn parse_options(format: &FileFormat, settings: &ReadSettings) -> Result<(Syntax
     if let Some(encoding) = options.take("serialization.encoding") {
         options.set("encoding", encoding);
     }
-    Ok((syntax, Layout { framing, charset: Charset::of(&options)?, line_end: options.take("lineSep") }))
+    let skipped_lines = options.get(SKIPPED_LINES).and_then(|count| count.parse().ok()).unwrap_or(0);
+    Ok((syntax, Layout { framing, charset: Charset::of(&options)?, line_end: options.take("lineSep"), skipped_lines }))
 }
 
 fn spans_lines(format: &FileFormat) -> Result<bool> {
@@ -74,6 +77,8 @@ pub(super) fn is_splittable(format: &FileFormat, location: &Location) -> bool {
         && spans_lines(format) == Ok(false)
         && Charset::of(&format.options).is_ok_and(Charset::is_utf8)
         && format.options.get("serialization.encoding").is_none()
+        // Only the first split skips lines, so it must be sure to hold them.
+        && format.options.get(SKIPPED_LINES).is_none_or(|count| count.len() <= 2)
         && format.options.get("lineSep").is_none_or(|end| end.len() == 1)
 }
 

@@ -30,6 +30,8 @@ pub(super) struct Layout {
     pub charset: Charset,
     /// `None` takes LF, CR LF and CR.
     pub line_end: Option<String>,
+    /// How many lines at the start of a file are no records.
+    pub skipped_lines: u64,
 }
 
 /// Gets a record, and how many lines of the range come before it.
@@ -154,7 +156,9 @@ impl Records {
                 Some(line) => Cow::Borrowed(line),
                 None => self.text(&bytes[at..at + length]).map_err(|error| self.locate(error, self.lines))?,
             };
-            if matches!(self.layout.framing, Framing::Lines) {
+            if self.lines < self.layout.skipped_lines && self.range.start == 0 {
+                self.joined.1 += 1;
+            } else if matches!(self.layout.framing, Framing::Lines) {
                 visit(&line, self.lines).map_err(|error| self.locate(error, self.lines))?;
             } else {
                 self.joined.0.extend([&line, "\n"]);
@@ -236,7 +240,8 @@ mod tests {
             let (mut start, mut lines) = (0, Vec::new());
             while start < text.len() as u64 {
                 let end = (start + random.random_range(1..40)).min(text.len() as u64);
-                let layout = Layout { framing: Framing::Lines, charset: Charset::Unstated, line_end: None };
+                let layout =
+                    Layout { framing: Framing::Lines, charset: Charset::Unstated, line_end: None, skipped_lines: 0 };
                 let input = Input::on_driver(&stores, &location, text.len() as u64).unwrap();
                 let mut records = Records::new(input, start..end, layout).unwrap();
                 records.buffer.truncate(random.random_range(4..9));

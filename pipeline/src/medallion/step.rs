@@ -1,0 +1,360 @@
+//! One step: its rows, their verdicts, its threshold and its write.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use headrace_flow::Inspector;
+use headrace_flow::shorthand::{NULL, Steps, all, binary, boolean, case, unary};
+use headrace_plan::command::{SaveMode, WriteTarget};
+use headrace_plan::relation::{Cte, SetOperator, TableName};
+use headrace_plan::{Command, Dialect, Error, ErrorKind, Expr, Field, Relation, Result};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::Mode;
+use super::definition::{Layer, Pipeline, Rows, Step, mentions};
+use super::watermark::Watermark;
+use crate::driver::{Driver, differences, field, names, rows_written, write_of};
+use crate::runner::counted;
+use crate::screen::Gate;
+
+const MISSED_THRESHOLD: &str = "VALIDATION_THRESHOLD_MISSED";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StepRun {
+    pub(super) pipeline: Pipeline,
+    pub(super) step: String,
+    pub(super) mode: Mode,
+    /// The steps before it are not part of this run.
+    pub(super) is_alone: bool,
+}
+
+/// What a step found, as far as it came.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    pub total_rows: Option<u64>,
+    pub valid_rows: Option<u64>,
+    pub validation_rate: Option<f64>,
+    /// How many rows break each rule that any does.
+    pub failed_rules: BTreeMap<String, u64>,
+    pub write_mode: Option<String>,
+    pub rows_written: u64,
+    pub table_rows: Option<u64>,
+    pub cutoff: Option<String>,
+    /// The bronze rows that are not past the cutoff, and those of them that have a NULL there.
+    pub skipped_rows: u64,
+    pub skipped_null_rows: u64,
+    pub error: Option<Error>,
+}
+
+impl Findings {
+    /// `counts` has all rows, the valid ones, and then those that meet each rule.
+    fn of(step: &Step, counts: &[u64]) -> Self {
+        let (total, valid) = (counts[0], counts[1]);
+        let broken = step.rules.iter().zip(&counts[2..]).filter(|(_, met)| **met < total);
+        Self {
+            total_rows: Some(total),
+            valid_rows: Some(valid),
+            validation_rate: Some(if total == 0 { 100.0 } else { 100.0 * valid as f64 / total as f64 }),
+            failed_rules: broken.map(|(rule, met)| (rule.label.clone(), total - met)).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn validity(&self) -> String {
+        let rate = self.validation_rate.unwrap_or(100.0);
+        // A rate just below a threshold must not be shown as equal to it.
+        let rate = (rate * 100.0 + 1e-9).floor() / 100.0;
+        format!("{} of {} valid ({rate}%)", self.valid_rows.unwrap_or(0), counted(self.total_rows.unwrap_or(0), "row"))
+    }
+
+    fn judge(&self, pipeline: &Pipeline, step: &Step) -> Result<()> {
+        let threshold = pipeline.thresholds[step.layer as usize];
+        if self.validation_rate.is_none_or(|rate| rate >= threshold) {
+            return Ok(());
+        }
+        let rules =
+            self.failed_rules.iter().map(|(rule, rows)| format!("`{rule}` by {}", counted(*rows, "row"))).join(", ");
+        Err(Error::runtime(
+            MISSED_THRESHOLD,
+            format!("{}, below the {} threshold of {threshold}%. Broken: {rules}.", self.validity(), step.layer),
+        ))
+    }
+
+    pub fn summary(&self) -> String {
+        let mut text = self.validity();
+        if let Some(mode) = &self.write_mode {
+            text += &format!("; wrote {} ({mode})", counted(self.rows_written, "row"));
+        }
+        if let Some(cutoff) = &self.cutoff {
+            text += &format!(
+                "; skipped {} not past {cutoff}, {} of them NULL",
+                counted(self.skipped_rows, "row"),
+                self.skipped_null_rows
+            );
+        }
+        text
+    }
+}
+
+/// A step's rows, with what its rules make of them.
+struct Checked {
+    rows: Relation,
+    fields: Vec<Field>,
+    conditions: Vec<Expr>,
+    /// The columns that it passes on.
+    kept: Vec<Field>,
+}
+
+impl Checked {
+    fn is_valid(&self) -> Expr {
+        all(self.conditions.iter().cloned())
+    }
+
+    fn columns(&self) -> Vec<Expr> {
+        self.kept.iter().map(|field| Expr::column(&field.name)).collect()
+    }
+
+    fn valid(&self) -> Relation {
+        self.rows.clone().filter(self.is_valid())
+    }
+}
+
+fn table(name: &[String]) -> Relation {
+    Relation::table(TableName(name.to_vec()))
+}
+
+impl Driver<'_> {
+    /// `pipeline`, with each optional table that does not exist marked so.
+    pub async fn prepare(&self, pipeline: &Pipeline) -> Result<Pipeline> {
+        let mut prepared = pipeline.clone();
+        for step in &mut prepared.steps {
+            let place = format!("the step `{}`", step.name);
+            for name in step.table.iter().chain(&step.quarantine) {
+                if let Some(schema) =
+                    name.iter().nth_back(1).filter(|schema| !schema.eq_ignore_ascii_case(&pipeline.schema))
+                {
+                    self.catalog.find_database(schema).await.map_err(|error| error.at(&place))?;
+                }
+            }
+            if let (Rows::Table(name), Layer::Silver | Layer::Gold) = (&step.rows, step.layer) {
+                match step.is_optional {
+                    true if self.existing(&table(name)).await?.is_none() => step.rows = Rows::Missing,
+                    _ => drop(self.columns(&table(name)).await.map_err(|error| error.at(&place))?),
+                }
+            }
+        }
+        Ok(prepared)
+    }
+
+    /// A failure of the step is in its findings, beside what was counted.
+    pub async fn step(&self, run: &StepRun) -> Result<Findings> {
+        let mut findings = Findings::default();
+        match self.run_step(run, run.pipeline.step(&run.step)?, &mut findings).await {
+            Err(error) if error.kind == ErrorKind::Cancelled => Err(error),
+            outcome => Ok(Findings { error: outcome.err(), ..findings }),
+        }
+    }
+
+    pub async fn step_input(&self, run: &StepRun, input: &str) -> Result<Relation> {
+        let step = run.pipeline.step(&run.step)?;
+        self.input(run, step, input, self.appending(run, step).await?.map(|(mark, _)| mark).as_ref()).await
+    }
+
+    async fn run_step(&self, run: &StepRun, step: &Step, findings: &mut Findings) -> Result<()> {
+        if step.is_optional && matches!(step.rows, Rows::Missing) {
+            return Ok(());
+        }
+        let (mark, bronze) = self.appending(run, step).await?.unzip();
+        let checked = self.checked(run, step, mark.as_ref()).await?;
+        let Some(name) = step.table.as_ref().filter(|_| run.mode != Mode::ValidationOnly) else {
+            let conditions = std::iter::once(checked.is_valid()).chain(checked.conditions).collect();
+            *findings = Findings::of(step, &self.count(checked.rows, conditions).await?);
+            return findings.judge(&run.pipeline, step);
+        };
+        if let Some(mark) = &mark {
+            let found = differences(&mark.fields, &checked.kept);
+            if !found.is_empty() {
+                let message = format!(
+                    "The rows do not fit the table {}: {}. The mode `full_refresh` changes its columns.",
+                    name.join("."),
+                    found.join("; ")
+                );
+                return Err(Error::invalid(message));
+            }
+        }
+        self.create_database(&run.pipeline.schema).await?;
+        let appends = run.mode == Mode::Incremental && step.layer == Layer::Silver;
+        let format = self.existing(&table(name)).await?.is_none().then_some(step.format.as_str());
+        let mode = if appends { SaveMode::Append } else { SaveMode::Overwrite };
+        let write = write_of(checked.rows.clone(), WriteTarget::Table(TableName(name.clone())), format, mode);
+        let earlier_rows = mark.as_ref().map_or(0, |mark| mark.rows);
+        let gate = Commit { driver: self, pipeline: &run.pipeline, step, checked: &checked, mode, earlier_rows };
+        let (outcome, counts) = self.screened_write(write, checked.columns(), checked.conditions.clone(), &gate).await;
+        *findings = counts.map(|counts| Findings::of(step, &counts)).unwrap_or_default();
+        findings.write_mode = Some(if appends { "append" } else { "overwrite" }.to_owned());
+        findings.rows_written = rows_written(&outcome?);
+        findings.table_rows = Some(earlier_rows + findings.rows_written);
+        if let (Some(Watermark { cutoff: Some((cutoff, is_past)), incremental_column, .. }), Some(bronze)) =
+            (mark, bronze)
+        {
+            let counts = self.count(bronze.valid(), vec![is_past, unary("isnull", incremental_column)]).await?;
+            (findings.cutoff, findings.skipped_rows, findings.skipped_null_rows) =
+                (Some(cutoff), counts[0] - counts[1], counts[2]);
+        }
+        Ok(())
+    }
+
+    /// The watermark and the bronze of a silver that adds to its table.
+    async fn appending(&self, run: &StepRun, step: &Step) -> Result<Option<(Watermark, Checked)>> {
+        if run.mode != Mode::Incremental || step.layer != Layer::Silver || step.table.is_none() {
+            return Ok(None);
+        }
+        let bronze = run.pipeline.step(&step.inputs[0])?;
+        let checked = self.checked(run, bronze, None).await?;
+        Ok(self.watermark(step, bronze, &checked.fields).await?.map(|mark| (mark, checked)))
+    }
+
+    /// What the transform of `step` sees of the step called `input`.
+    async fn input(&self, run: &StepRun, step: &Step, input: &str, mark: Option<&Watermark>) -> Result<Relation> {
+        let source = run.pipeline.step(input)?;
+        if let Some(name) = source.table.as_ref().filter(|_| run.mode != Mode::ValidationOnly || run.is_alone) {
+            return Ok(table(name));
+        }
+        let checked = self.checked(run, source, None).await?;
+        let cutoff = mark.and_then(|mark| mark.cutoff.as_ref()).filter(|_| step.inputs.first() == Some(&source.name));
+        Ok(cutoff
+            .into_iter()
+            .fold(checked.valid(), |rows, (_, is_past)| rows.filter(is_past.clone()))
+            .select(checked.columns()))
+    }
+
+    fn checked<'f>(
+        &'f self,
+        run: &'f StepRun,
+        step: &'f Step,
+        mark: Option<&'f Watermark>,
+    ) -> BoxFuture<'f, Result<Checked>> {
+        async move {
+            let rows = match &step.rows {
+                Rows::Files(read) => self.landed_rows(read).await?,
+                Rows::Table(name) => table(name),
+                Rows::View(name) => table(std::slice::from_ref(name)),
+                Rows::Sql(sql) => {
+                    let mut ctes = Vec::new();
+                    for name in &step.inputs {
+                        if mentions(sql, name) {
+                            ctes.push(Cte {
+                                name: name.clone(),
+                                columns: Vec::new(),
+                                query: self.input(run, step, name, mark).await?,
+                            });
+                        }
+                    }
+                    // Inside the CTEs, an input's name would hide a source table that is called the same.
+                    let apart = |number: usize| format!("__input_{number}");
+                    let named = ctes.iter().enumerate().map(|(number, cte)| Cte {
+                        name: cte.name.clone(),
+                        columns: Vec::new(),
+                        query: table(&[apart(number)]),
+                    });
+                    let named: Vec<Cte> = named.collect();
+                    let ctes = ctes
+                        .into_iter()
+                        .enumerate()
+                        .map(|(number, cte)| Cte { name: apart(number), ..cte })
+                        .chain(named)
+                        .collect();
+                    Relation::With {
+                        ctes,
+                        recursive: false,
+                        body: Box::new(headrace_sql::parse_query(sql, Dialect::Spark)?),
+                    }
+                }
+                Rows::Python(_) | Rows::Missing => {
+                    return Err(Error::invalid(format!("The step `{}` has no source in this run.", step.name)));
+                }
+            };
+            let fields = self.columns(&rows).await?;
+            let is_data = |own: &&Field| step.rules.iter().all(|rule| rule.verdict_column() != Some(own.name.as_str()));
+            let data: Vec<Field> = fields.iter().filter(is_data).cloned().collect();
+            let conditions: Vec<Expr> = step.rules.iter().map(|rule| rule.condition(&data)).try_collect()?;
+            for (rule, condition) in step.rules.iter().zip(&conditions) {
+                if let Err(mut error) = self.columns(&rows.clone().filter(condition.clone())).await {
+                    error.message += &format!(" The columns are {}.", names(&data).join(", "));
+                    return Err(error.at(format!("the rule `{}`", rule.label)));
+                }
+            }
+            let kept = match step.keeps_only_rule_columns {
+                true => step.rules.iter().filter_map(|rule| field(&data, &rule.key)).unique().cloned().collect(),
+                false => data,
+            };
+            if kept.is_empty() {
+                return Err(Error::invalid("`filter_columns_by_rules` leaves no column, since no rule's key is one."));
+            }
+            Ok(Checked { rows, fields, conditions, kept })
+        }
+        .boxed()
+    }
+}
+
+/// What stands between a step's files and its commit.
+struct Commit<'a> {
+    driver: &'a Driver<'a>,
+    pipeline: &'a Pipeline,
+    step: &'a Step,
+    checked: &'a Checked,
+    mode: SaveMode,
+    earlier_rows: u64,
+}
+
+#[async_trait]
+impl Gate for Commit<'_> {
+    async fn pass(&self, counts: &[u64]) -> Result<()> {
+        let Self { driver, pipeline, step, checked, mode, earlier_rows } = *self;
+        Findings::of(step, counts).judge(pipeline, step)?;
+        // Before the table, whose watermark would hide these rows from a run that resumes.
+        if let Some(name) = step.quarantine.as_ref().filter(|_| mode == SaveMode::Overwrite || counts[1] < counts[0]) {
+            let label = |(rule, condition): (&super::rules::Rule, &Expr)| {
+                case(vec![(condition.clone(), NULL)], Expr::string(&rule.label))
+            };
+            let broken =
+                unary("array_compact", Expr::call("array", step.rules.iter().zip(&checked.conditions).map(label)));
+            let columns = checked.columns().into_iter().chain([broken.alias("_failed_rules")]).collect();
+            let mut rows = checked
+                .rows
+                .clone()
+                .filter(unary("not", binary(checked.is_valid(), "<=>", boolean(true))))
+                .select(columns);
+            let stored = driver.existing(&table(name)).await?;
+            if counts[1] == counts[0] {
+                rows = rows.limit(0);
+            } else if mode == SaveMode::Append && stored.is_some() {
+                // Rejects do not move the watermark, so the next run may meet them again.
+                let order = driver.columns(&rows).await?.iter().map(|field| Expr::column(&field.name)).collect();
+                let (left, right) = (Box::new(rows), Box::new(table(name).select(order)));
+                rows = Relation::SetOperation { operator: SetOperator::Except, all: true, by_name: false, left, right };
+            }
+            let write = write_of(
+                rows,
+                WriteTarget::Table(TableName(name.clone())),
+                stored.is_none().then_some(step.format.as_str()),
+                mode,
+            );
+            driver.command(Command::Write(write)).await.map_err(|error| error.at("the quarantine"))?;
+        }
+        let own = table(step.table.as_deref().unwrap_or_default());
+        if mode == SaveMode::Append
+            && driver.existing(&own).await?.is_some()
+            && driver.count(own, Vec::new()).await?[0] != earlier_rows
+        {
+            return Err(Error::failed(
+                "Another run changed the table after this one read its watermark. Run it again.",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! `apply` and `dry-run`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use chrono::SecondsFormat;
+use headrace_plan::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+
+use super::assess::{Assessment, Need, Request};
+use super::compute::{Computation, Computed, Stored};
+use super::node::Logic;
+use super::state::{self, Area, Entry, Status, Unfinished};
+use super::target::Publication;
+use super::{Project, environments};
+use crate::document::{digest, file_error};
+use crate::runner::{Ended, Outcome, Run, ask, counted};
+use crate::{Policy, Task};
+
+/// Python's results pass through it.
+const SCRATCH: &str = "scratch";
+const JOURNALS: &str = "journals";
+
+impl Project<'_> {
+    fn assess_request(&self, request: &Request) -> Result<Assessment> {
+        let production = Area::production(&self.root)?;
+        match &request.environment {
+            Some(name) => {
+                self.assess(request, Area::open(environments::existing(&self.root, name)?)?, Some(production))
+            }
+            None => self.assess(request, production, None),
+        }
+    }
+
+    /// A line for each node, in order, once all that would run have been planned.
+    pub fn dry_run(&self, request: &Request) -> Result<String> {
+        let found = self.assess_request(request)?;
+        self.check(&found)?;
+        let width = self.nodes.iter().map(|node| node.id.chars().count()).max().unwrap_or(0);
+        let line = |&node: &usize| {
+            let verdict = match &found.needs[node] {
+                Need::Run(reason) => format!("to run: {reason}"),
+                Need::Targets => "to run: a target lacks its result".to_owned(),
+                Need::Nothing => "cached".to_owned(),
+                Need::Production => "cached in production".to_owned(),
+                Need::Unselected => "not selected".to_owned(),
+                Need::Blocked(input) => format!("left out, since {} has no result", self.graph.id(*input)),
+            };
+            format!("{:width$}  {verdict}\n", self.graph.id(node))
+        };
+        Ok(self.graph.order().iter().map(line).collect())
+    }
+
+    /// Runs what is out of date.
+    pub fn apply(&self, request: &Request, policy: Policy) -> Result<()> {
+        let _lock = state::lock(&self.root)?;
+        let mut found = self.assess_request(request)?;
+        let chosen: Vec<usize> = self
+            .graph
+            .order()
+            .iter()
+            .copied()
+            .filter(|node| matches!(found.needs[*node], Need::Run(_) | Need::Targets))
+            .collect();
+        let cached = found.needs.iter().filter(|need| matches!(need, Need::Nothing | Need::Production)).count();
+        self.begin(request, &mut found)?;
+
+        let found = Mutex::new(found);
+        let run = Run { graph: &self.graph, policy, backend: self.backend };
+        let outcome = run.nodes(
+            &chosen,
+            |node| self.run_node(node, &found),
+            |node, ended| self.record(node, ended, &mut found.lock().own),
+        );
+        let mut own = found.into_inner().own;
+        if !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Cancelled) {
+            own.state.unfinished = None;
+            own.save()?;
+        }
+        state::remove(&own.folder.join(SCRATCH))?;
+        outcome?;
+        self.backend.say(&format!("Done: {} ran, {cached} cached.", counted(chosen.len() as u64, "node")));
+        Ok(())
+    }
+
+    /// Records all that is known before any node runs.
+    fn begin(&self, request: &Request, found: &mut Assessment) -> Result<()> {
+        let Assessment { own, needs, .. } = found;
+        own.state.nodes.retain(|id, _| self.nodes.iter().any(|node| node.id == *id));
+        for (node, need) in self.nodes.iter().zip(needs.iter()) {
+            match need {
+                Need::Nothing => {
+                    let entry = own.entry(&node.id);
+                    (entry.status, entry.labels, entry.destinations) =
+                        (Status::Cached, node.labels.clone(), node.destinations()?);
+                }
+                Need::Production => {
+                    own.state.nodes.remove(&node.id);
+                    state::remove(&own.result_path(&node.id))?;
+                }
+                Need::Blocked(input) => {
+                    own.entry(&node.id).status = Status::Skipped;
+                    self.backend.say(&format!(
+                        "{} is skipped, since {} is left out and has no result.",
+                        node.id,
+                        self.graph.id(*input)
+                    ));
+                }
+                Need::Run(_) | Need::Targets | Need::Unselected => {}
+            }
+        }
+        let command = digest(&request.selection)?;
+        let resumed = own.state.unfinished.take().filter(|run| run.command == command);
+        own.state.unfinished = Some(resumed.unwrap_or(Unfinished { command, stored: BTreeSet::new() }));
+        own.save()
+    }
+
+    /// Takes the steps that the node still needs, so a retry repeats none that succeeded.
+    fn run_node(&self, number: usize, found: &Mutex<Assessment>) -> Result<String> {
+        let node = &self.nodes[number];
+        let must_run = matches!(found.lock().needs[number], Need::Run(_));
+        if must_run {
+            self.store(number, found).map_err(|error| error.at(&node.file))?;
+        }
+        let (targets, entry, result, journals) = {
+            let mut found = found.lock();
+            let entry = found.own.entry(&node.id).clone();
+            (found.targets[number].clone(), entry, found.own.result_path(&node.id), self.journals(number, &found.own))
+        };
+        let (mut written, mut faults) = (Vec::new(), Vec::new());
+        for (key, target) in targets.into_iter().filter(|(key, _)| !entry.written.contains(key)) {
+            let (name, journal) = (target.name().to_owned(), journals.join(digest(&(&entry.result, &key))?));
+            let publication =
+                Publication { result: result.display().to_string(), target, journal: journal.display().to_string() };
+            match ask::<()>(self.backend, &format!("{} to {name}", node.id), &Task::Publish(publication)) {
+                Ok(()) => {
+                    let mut found = found.lock();
+                    found.own.entry(&node.id).written.insert(key);
+                    found.own.save()?;
+                    written.push(name);
+                }
+                Err(error) if self.backend.is_interrupted() => return Err(error),
+                Err(error) => faults.push(error.at(format!("the target {name}")).at(&node.file)),
+            }
+        }
+        let last = faults.pop();
+        faults.iter().for_each(|fault| self.backend.say(&format!("{}: {fault}", node.id)));
+        last.map_or(Ok(()), Err)?;
+        let rows = counted(entry.row_count.unwrap_or(0), "row");
+        if written.is_empty() {
+            return Ok(rows);
+        }
+        state::remove(&journals).map(|()| format!("{rows}, written to {}", written.join(" and ")))
+    }
+
+    fn journals(&self, node: usize, area: &Area) -> PathBuf {
+        area.folder.join(JOURNALS).join(self.graph.id(node))
+    }
+
+    fn store(&self, number: usize, found: &Mutex<Assessment>) -> Result<()> {
+        let node = &self.nodes[number];
+        let (inputs, results, folder, scratch) = {
+            let mut found = found.lock();
+            // From here on the old result may be gone.
+            let entry = found.own.entry(&node.id);
+            (entry.status, entry.result) = (Status::Failed, None);
+            found.own.save()?;
+            let own = self.graph.inputs(number).iter().map(|input| (*input, self.graph.id(*input)));
+            let (inputs, results): (Vec<_>, Vec<_>) =
+                own.map(|(input, id)| (found.stored(input, id), found.result(input, id))).unzip();
+            (inputs, results, found.own.result_path(&node.id).display().to_string(), found.own.folder.join(SCRATCH))
+        };
+        let (computation, inputs) = match &node.logic {
+            Logic::Engine(computation) => (computation.clone(), inputs),
+            Logic::Python(function) => {
+                std::fs::create_dir_all(&scratch).map_err(|error| file_error(&scratch, error))?;
+                let file = scratch.join(format!("{}.parquet", uuid::Uuid::new_v4()));
+                self.python.run(node, function, &inputs, &file, self.backend)?;
+                (Computation::Stored(file.display().to_string()), Vec::new())
+            }
+            Logic::Refused(error) => return Err(Error::clone(error)),
+        };
+        let task = Task::Store { node: Computed { id: node.id.clone(), computation }, inputs, folder };
+        let Stored { rows, columns, notes } = ask(self.backend, &node.id, &task)?;
+        notes.iter().for_each(|note| self.backend.say(&format!("{}: {note}", node.id)));
+
+        let mut found = found.lock();
+        let entry = Entry {
+            row_count: Some(rows),
+            fingerprint: found.fingerprints[number].clone(),
+            result: Some(uuid::Uuid::new_v4().simple().to_string()),
+            inputs: results,
+            definition: node.definition()?,
+            contract: node.contract.clone(),
+            columns,
+            ..Entry::default()
+        };
+        *found.own.entry(&node.id) = entry;
+        found.needs[number] = Need::Targets;
+        if let Some(run) = &mut found.own.state.unfinished {
+            run.stored.insert(node.id.clone());
+        }
+        found.own.save()
+    }
+
+    fn record(&self, number: usize, ended: &Ended, own: &mut Area) -> Result<()> {
+        let node = &self.nodes[number];
+        let entry = own.entry(&node.id);
+        entry.status = match ended.outcome {
+            Outcome::Done(_) => Status::Success,
+            Outcome::Failed(_) => Status::Failed,
+            Outcome::Skipped(_) => Status::Skipped,
+        };
+        if entry.status != Status::Skipped {
+            entry.last_run = Some(ended.started.to_rfc3339_opts(SecondsFormat::Micros, true));
+            entry.duration_ms = Some(ended.took.as_millis() as u64);
+        }
+        if entry.status == Status::Success {
+            (entry.labels, entry.destinations) = (node.labels.clone(), node.destinations()?);
+        }
+        own.save()
+    }
+}

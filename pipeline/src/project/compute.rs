@@ -1,0 +1,167 @@
+//! A node's result, from its source or its SQL.
+
+use std::sync::Arc;
+
+use headrace_catalog::QueryRunner;
+use headrace_flow::shorthand::Steps;
+use headrace_plan::command::{SaveMode, WriteTarget};
+use headrace_plan::relation::{Cte, TableName};
+use headrace_plan::statement::SessionStatement;
+use headrace_plan::{Command, DataType, Dialect, Error, Expr, Field, Relation, Result, Statement};
+use headrace_resolver::{Context, own_fields};
+use serde::{Deserialize, Serialize};
+
+use super::source::Source;
+use crate::driver::{Driver, read_path, rows_written, write_of};
+use crate::sniff::{distinct_names, replaced};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Computation {
+    Read(Source),
+    /// With `names_source`, the first input is also called `source`.
+    Query {
+        sql: String,
+        inputs: Vec<String>,
+        names_source: bool,
+    },
+    /// The Parquet at this path.
+    Stored(String),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Computed {
+    pub(super) id: String,
+    pub(super) computation: Computation,
+}
+
+/// Each column's name and type.
+pub type Columns = Vec<(String, String)>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Stored {
+    pub rows: u64,
+    pub columns: Columns,
+    pub notes: Vec<String>,
+}
+
+impl Driver<'_> {
+    /// `None` for a node whose input has a fault.
+    pub async fn check(&mut self, nodes: &[Computed]) -> Vec<Option<Result<Columns>>> {
+        let mut verdicts = Vec::new();
+        for node in nodes {
+            let is_known = |id: &String| self.scope.temp_views.contains_key(&id.to_lowercase());
+            let can_plan =
+                !matches!(&node.computation, Computation::Query { inputs, .. } if !inputs.iter().all(is_known));
+            verdicts.push(if can_plan { Some(self.define(node).await) } else { None });
+        }
+        verdicts
+    }
+
+    pub async fn store(&mut self, node: &Computed, inputs: &[Computed], folder: String) -> Result<Stored> {
+        for input in inputs {
+            self.define(input).await?;
+        }
+        let mut notes = Vec::new();
+        let (rows, columns) = self.result(node, &mut notes).await?;
+        let write = write_of(rows, WriteTarget::Path(folder), Some("parquet"), SaveMode::Overwrite);
+        Ok(Stored { rows: rows_written(&self.command(Command::Write(write)).await?), columns, notes })
+    }
+
+    /// Makes the node's result a view, under its id.
+    async fn define(&mut self, node: &Computed) -> Result<Columns> {
+        let (rows, columns) = self.result(node, &mut Vec::new()).await?;
+        let view = self.view(&node.id, &rows).await?;
+        self.scope.temp_views.insert(node.id.to_lowercase(), view);
+        Ok(columns)
+    }
+
+    /// The rows as DuckDB would store them: under distinct names, and with `HUGEINT` as `DOUBLE`.
+    async fn result(&mut self, node: &Computed, notes: &mut Vec<String>) -> Result<(Relation, Columns)> {
+        let (mut rows, inputs) = match &node.computation {
+            Computation::Read(source) => (self.open_source(source, notes).await?, None),
+            Computation::Query { sql, inputs, names_source } => (self.query(sql, inputs, *names_source)?, Some(inputs)),
+            Computation::Stored(path) => (read_path("parquet", path), None),
+        };
+        let semantics = self.semantics().in_stage(&node.id, Dialect::DuckDb);
+        let fields =
+            own_fields(&rows, &Context { semantics: &semantics, ..self.context() }).await.map_err(|mut error| {
+                if let (Some("TABLE_OR_VIEW_NOT_FOUND"), Some(inputs)) = (error.class.as_deref(), inputs) {
+                    error.message += &format!(
+                        " The node's inputs are: {}.",
+                        if inputs.is_empty() { "none".to_owned() } else { inputs.join(", ") }
+                    );
+                }
+                error
+            })?;
+        let names = distinct_names(fields.iter().map(|field| field.name.clone()));
+        if names.iter().zip(&fields).any(|(name, field)| *name != field.name) {
+            rows = Relation::Alias { input: Box::new(rows), name: "result".to_owned(), columns: names.clone() };
+        }
+        let (mut casts, mut columns) = (Vec::new(), Vec::new());
+        for (name, Field { data_type, .. }) in names.into_iter().zip(fields) {
+            let stored = data_type.map_leaves(&|leaf| match leaf {
+                DataType::HugeInt => DataType::Double,
+                DataType::Null => DataType::Int,
+                other => other.clone(),
+            });
+            columns.push((name.clone(), headrace_sql::duckdb_type_name(&stored).to_string()));
+            if stored != data_type {
+                casts.push((name.clone(), Expr::column(name).cast(stored)));
+            }
+        }
+        Ok((replaced(rows, casts).labelled(&node.id, Dialect::DuckDb), columns))
+    }
+
+    /// The last statement, with the inputs and the earlier statements' views around it as CTEs.
+    fn query(&mut self, sql: &str, inputs: &[String], names_source: bool) -> Result<Relation> {
+        let input = |(name, id): (String, &String)| {
+            let parts = id.splitn(2, '.').map(str::to_owned).collect();
+            Cte { name, columns: Vec::new(), query: Relation::table(TableName(parts)) }
+        };
+        let others =
+            [(inputs.len() == 1, "__THIS__"), (names_source, "source")].into_iter().filter(|(applies, _)| *applies);
+        let numbered = inputs.iter().enumerate().map(|(number, id)| (format!("input_{number}"), id));
+        let mut views: Vec<Cte> = numbered
+            .chain(others.filter_map(|(_, name)| Some((name.to_owned(), inputs.first()?))))
+            .map(input)
+            .collect();
+        let mut result = None;
+        for statement in headrace_sql::parse_script(sql, Dialect::DuckDb)? {
+            let (name, columns, query) = match statement {
+                Statement::Query(query) => {
+                    result = Some((query, views.len()));
+                    continue;
+                }
+                Statement::Session(SessionStatement::CreateFunction { name, function, .. }) => {
+                    self.scope.functions.insert(name.to_lowercase(), Arc::new(function));
+                    continue;
+                }
+                Statement::Session(SessionStatement::CreateTempView { name, columns, query, .. }) => {
+                    (name, columns, query)
+                }
+                // In Seeknal these last as long as the run, so they are not for the catalog.
+                Statement::Command(command) => match *command {
+                    Command::CreateView { name, columns, query, .. } => (name.0.join("."), columns, query),
+                    Command::CreateTable(table) if let Some(query) = table.query.clone() => {
+                        (table.name.0.join("."), Vec::new(), query)
+                    }
+                    Command::DropView { .. } | Command::DropTable { .. } => continue,
+                    _ => return Err(not_a_query()),
+                },
+                _ => return Err(not_a_query()),
+            };
+            views.push(Cte { name, columns, query });
+        }
+        let (query, known) = result.ok_or_else(|| Error::invalid("The node's SQL has no query to give its result."))?;
+        views.truncate(known);
+        Ok(views.into_iter().rfold(query, |body, view| Relation::With {
+            ctes: vec![view],
+            recursive: false,
+            body: Box::new(body),
+        }))
+    }
+}
+
+fn not_a_query() -> Error {
+    Error::unsupported("A node's SQL may hold only queries, CREATE VIEW, CREATE TABLE ... AS and CREATE MACRO.")
+}

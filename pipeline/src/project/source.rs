@@ -1,0 +1,320 @@
+//! A source node: how it is written, what stands for its data, and how it is opened.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::LogicalPlan;
+use futures::future::try_join_all;
+use headrace_catalog::QueryRunner;
+use headrace_delta::DeltaTable;
+use headrace_flow::Inspector;
+use headrace_flow::item::{Fields, Item};
+use headrace_flow::yaml::{self, Value};
+use headrace_functions::errors::OrError;
+use headrace_plan::error::near_miss;
+use headrace_plan::relation::Options;
+use headrace_plan::{DataType, Dialect, Error, ErrorKind, Expr, Relation, Result};
+use headrace_storage::{FileEntry, FileTable, Location, matching_files, partition};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::template::Filler;
+use crate::document::{digest, pattern, read_yaml};
+use crate::driver::{Driver, field, names, read_files, read_path};
+use crate::sniff::{CSV_PARAMS, JSON_PARAMS, Request, replaced};
+
+const REFUSED: [&str; 9] =
+    ["postgresql", "postgres", "iceberg", "excel", "sqlite", "starrocks", "bigquery", "snowflake", "redshift"];
+/// Options of DuckDB's readers that would change the result. Any other unknown param is there for templates.
+const REFUSED_PARAMS: [&str; 12] = [
+    "auto_detect",
+    "column_names",
+    "columns",
+    "dtypes",
+    "filename",
+    "hive_partitioning",
+    "ignore_errors",
+    "names",
+    "normalize_names",
+    "null_padding",
+    "types",
+    "union_by_name",
+];
+const CONCURRENT_LOOKUPS: usize = 32;
+
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{(\w+)(?::-?([^}]*))?\}|\$([A-Za-z_]\w*)"));
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum Kind {
+    Csv,
+    Json,
+    Parquet,
+    Delta,
+    Hive,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Source {
+    kind: Kind,
+    table: String,
+    /// Those that say how to read it.
+    params: BTreeMap<String, String>,
+    declared: Vec<(String, DataType)>,
+}
+
+/// The `source_defaults` of the project's profile.
+pub struct Defaults(PathBuf, yaml::Node);
+
+impl Defaults {
+    pub fn read(root: &Path, given: Option<&Path>) -> Result<Self> {
+        let usual = [Some(root.join("profiles.yml")), dirs::home_dir().map(|home| home.join(".seeknal/profiles.yml"))];
+        Ok(match given.map(Path::to_owned).or_else(|| usual.into_iter().flatten().find(|file| file.is_file())) {
+            Some(file) => Self(file.clone(), read_yaml(&file)?),
+            None => Self(PathBuf::new(), yaml::Node { line: 1, value: Value::Null }),
+        })
+    }
+
+    /// Only these have their variables read, so an unset password of another connection does no harm.
+    fn params(&self, source: &str) -> Result<Vec<(String, String)>> {
+        let read = || {
+            let all = Item::new("profile", &self.1).mapping()?.or_empty("source_defaults").mapping()?;
+            let own = all.get(source).map(|item| item.mapping()).transpose()?;
+            own.iter()
+                .flat_map(Fields::iter)
+                .map(|item| Ok((item.key.to_owned(), expanded(&item)?)))
+                .collect::<Result<Vec<_>>>()
+        };
+        read().map_err(|error| error.at(self.0.display()))
+    }
+}
+
+fn expanded(item: &Item<'_>) -> Result<String> {
+    let mut unset = None;
+    let text = item.text()?;
+    let text = VARIABLE.replace_all(&text, |found: &regex::Captures<'_>| {
+        let name = found.get(1).or(found.get(3)).map_or("", |name| name.as_str());
+        std::env::var(name).ok().or(found.get(2).map(|default| default.as_str().to_owned())).unwrap_or_else(|| {
+            unset = Some(item.invalid(format!("The environment variable `{name}` is not set, and has no default.")));
+            String::new()
+        })
+    });
+    unset.map_or(Ok(text.into_owned()), Err)
+}
+
+impl Source {
+    pub(super) fn read(keys: Fields<'_>, filler: Filler<'_>, defaults: &Defaults) -> Result<Self> {
+        let item = keys.need("source")?;
+        let name = item.text()?.trim().to_lowercase();
+        if REFUSED.contains(&name.as_str()) {
+            return Err(item.unsupported(format!("Headrace does not read sources of the type `{name}`.")));
+        }
+        let kinds = [("csv", Kind::Csv), ("parquet", Kind::Parquet), ("json", Kind::Json), ("jsonl", Kind::Json)];
+        let kind = item.choice(&[&kinds[..], &[("hive", Kind::Hive), ("delta", Kind::Delta)]].concat())?;
+        let freshness = keys.or_empty("freshness").mapping()?.get("time_column");
+        if let Some(item) =
+            ["connection", "query"].iter().find_map(|key| keys.get(key).or(filler.params.get(key))).or(freshness)
+        {
+            return Err(
+                item.invalid(format!("`{}` is for database sources, and does not apply to `{name}`.", item.key))
+            );
+        }
+        let table = keys.filled("table").or(filler.params.get("path")).ok_or_else(|| keys.missing("table"))?;
+
+        let known = match kind {
+            Kind::Csv => CSV_PARAMS,
+            Kind::Json => JSON_PARAMS,
+            _ => &[],
+        };
+        let mut given = defaults.params(&name)?;
+        for item in filler
+            .params
+            .iter()
+            .filter(|item| matches!(item.value, Value::Scalar(_)) || REFUSED_PARAMS.contains(&item.key))
+        {
+            given.push((item.key.to_owned(), if item.text().is_ok() { filler.text(&item)? } else { String::new() }));
+        }
+        let mut params = BTreeMap::new();
+        for (key, value) in given {
+            let key = if ["delim", "sep"].contains(&key.as_str()) { "delimiter".to_owned() } else { key };
+            if known.contains(&key.as_str()) {
+                let is_flag = ["header", "all_varchar"].contains(&key.as_str());
+                let node = yaml::Node { line: item.line, value: Value::Scalar(value.clone()) };
+                let value = if is_flag { Item::new(&key, &node).flag()?.to_string() } else { value };
+                params.insert(key, if value == "\\t" { "\t".to_owned() } else { value });
+            } else if table.text()?.contains(&key) || key == "auto_detect" && value.eq_ignore_ascii_case("true") {
+                continue;
+            } else if REFUSED_PARAMS.contains(&key.as_str()) {
+                return Err(Error::unsupported(format!("Headrace does not support the param `{key}` of a source.")));
+            } else if key.len() > 5 && near_miss(&key, known).is_some() {
+                return Err(
+                    Error::invalid(format!("`{key}` is not a param of `{name}` sources.")).suggesting(&key, known)
+                );
+            }
+        }
+        let columns = keys.get("columns").filter(Item::is_mapping).map(|columns| columns.mapping()).transpose()?;
+        let declared = columns.iter().flat_map(Fields::iter).filter_map(|column| declared_type(column).transpose());
+        Ok(Self { kind, table: filler.text(&table)?, params, declared: declared.collect::<Result<_>>()? })
+    }
+}
+
+/// The type that a column is given, unless the text is a description.
+fn declared_type(column: Item<'_>) -> Result<Option<(String, DataType)>> {
+    let Value::Scalar(text) = column.value else { return Ok(None) };
+    if text.split('(').next().is_none_or(|word| word.contains(char::is_lowercase)) {
+        return Ok(None);
+    }
+    match headrace_sql::parse_data_type(text, Dialect::DuckDb) {
+        Ok(data_type) => Ok(Some((column.key.to_owned(), data_type))),
+        Err(error) if error.kind == ErrorKind::Unsupported && !text.contains(' ') => Err(column.locate(error)),
+        Err(_) => Ok(None),
+    }
+}
+
+/// The folder above the `column=value` folders, if all `files` are in such.
+fn partitioned_root(files: &[FileEntry]) -> Option<Location> {
+    let root = |file: &FileEntry| {
+        let folders = std::iter::successors(file.location.parent(), Location::parent);
+        folders.take_while(|folder| partition::parse_segment(folder.name()).is_some()).last()?.parent()
+    };
+    let first = root(files.first()?)?;
+    files.iter().all(|file| root(file).as_ref() == Some(&first)).then_some(first)
+}
+
+impl Driver<'_> {
+    /// The files of a path, a folder or a glob, in which `**` is any depth of folders, as in DuckDB.
+    async fn source_files(&self, source: &Source) -> Result<Vec<FileEntry>> {
+        let (above, name) =
+            source.table.split_once("**/").map_or((source.table.as_str(), None), |(above, name)| (above, Some(name)));
+        let mut files = matching_files(self.stores, &self.locate(if above.is_empty() { "." } else { above })?).await?;
+        if let Some(name) = name {
+            let wanted =
+                Regex::new(&format!("/{}$", regex::escape(name).replace(r"\*", "[^/]*").replace(r"\?", "[^/]")))
+                    .map_err(Error::invalid)?;
+            files.retain(|file| wanted.is_match(&file.location.to_string()));
+        }
+        if files.is_empty() {
+            return Err(Error::analysis("PATH_NOT_FOUND", format!("No file matches `{}`.", source.table)));
+        }
+        Ok(files)
+    }
+
+    fn source_table(source: &Source) -> Result<Relation> {
+        match source.kind {
+            Kind::Hive => headrace_sql::parse_table_name(&source.table).map(Relation::table),
+            _ => Ok(read_path("delta", &source.table)),
+        }
+    }
+
+    pub async fn stamps(&self, sources: &[Source]) -> Vec<Option<String>> {
+        let mut stamps = Vec::new();
+        for source in sources {
+            // The fault is reported when the node runs.
+            stamps.push(self.stamp(source).await.ok());
+        }
+        stamps
+    }
+
+    async fn stamp(&self, source: &Source) -> Result<String> {
+        let describe = |file: &FileEntry| {
+            let own = self.locate(".").ok().and_then(|root| file.location.relative_to(&root).map(str::to_owned));
+            (own.unwrap_or_else(|| file.location.to_string()), file.size, file.modified)
+        };
+        match source.kind {
+            Kind::Csv | Kind::Json | Kind::Parquet => {
+                digest(&self.source_files(source).await?.iter().map(describe).collect::<Vec<_>>())
+            }
+            Kind::Delta => {
+                let table =
+                    DeltaTable::open(self.stores, &self.locate(&source.table)?, &Options::default(), self.semantics())
+                        .await?;
+                digest(&(table.snapshot.metadata().id(), table.version()))
+            }
+            Kind::Hive => {
+                let resolved = headrace_resolver::resolve(&Self::source_table(source)?, &self.context()).await?;
+                let mut listing = Vec::new();
+                for table in scanned_tables(&resolved.plan)? {
+                    for files in table.files().await?.chunks(CONCURRENT_LOOKUPS) {
+                        let lookups: Vec<_> = files.iter().map(|file| self.stores.file(&file.location)).collect();
+                        for (file, entry) in files.iter().zip(try_join_all(lookups).await?) {
+                            listing.push((
+                                entry.as_ref().map(describe),
+                                file.partition_values.clone(),
+                                file.deletions.clone(),
+                            ));
+                        }
+                    }
+                }
+                listing.sort_by(|a, b| a.0.cmp(&b.0));
+                digest(&(&resolved.fields, listing))
+            }
+        }
+    }
+
+    /// The source's rows, in DuckDB's dialect.
+    pub(super) async fn open_source(&self, source: &Source, notes: &mut Vec<String>) -> Result<Relation> {
+        let (mut rows, mut partition_columns) = (None, Vec::new());
+        if !matches!(source.kind, Kind::Delta | Kind::Hive) {
+            let files = self.source_files(source).await?;
+            let mut options = Options::default();
+            // The folders that hold the project are not partitions.
+            let is_own = |root: &Location| {
+                self.locate(".").is_ok_and(|project| project == *root || project.relative_to(root).is_none())
+            };
+            if let Some(root) = partitioned_root(&files).filter(is_own) {
+                let folders =
+                    files[0].location.parent().and_then(|folder| folder.relative_to(&root).map(partition::parse_path));
+                partition_columns = folders.unwrap_or_default();
+                options.set("basePath", root.to_string());
+            }
+            let request = Request { files: &files, params: &source.params, declared: &source.declared, options };
+            rows = Some(match source.kind {
+                Kind::Csv => self.read_csv(&request, notes).await?,
+                Kind::Json => self.read_json(&request).await?,
+                _ => read_files(
+                    "parquet",
+                    files.iter().map(|file| file.location.to_string()).collect(),
+                    None,
+                    request.options,
+                ),
+            });
+        }
+        let rows = rows.map_or_else(|| Self::source_table(source), Ok)?;
+        let label = source.table.clone();
+        let fields =
+            self.columns(&Relation::Stage { label, dialect: Dialect::DuckDb, body: Box::new(rows.clone()) }).await?;
+        let mut casts = BTreeMap::new();
+        // DuckDB has one type for whole numbers in folders' names.
+        let partitions = partition_columns.iter().filter_map(|(name, _)| field(&fields, name));
+        casts.extend(partitions.filter(|own| own.data_type == DataType::Int).map(|own| (&own.name, DataType::Long)));
+        for (name, data_type) in &source.declared {
+            let Some(own) = field(&fields, name) else {
+                let message = format!(
+                    "`columns` gives `{name}` a type, but the columns of {} are: {}.",
+                    source.table,
+                    names(&fields).join(", ")
+                );
+                return Err(Error::analysis("UNRESOLVED_COLUMN", message).suggesting(name, names(&fields)));
+            };
+            casts.insert(&own.name, data_type.clone());
+        }
+        Ok(replaced(rows, casts.into_iter().map(|(name, to)| (name.clone(), Expr::column(name).cast(to))).collect()))
+    }
+}
+
+fn scanned_tables(plan: &LogicalPlan) -> Result<Vec<FileTable>> {
+    let mut tables = Vec::new();
+    let visit = plan.apply(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            tables.extend(
+                source_as_provider(&scan.source)
+                    .ok()
+                    .and_then(|provider| provider.downcast_ref::<FileTable>().cloned()),
+            );
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    visit.or_error().map(|_| tables)
+}
