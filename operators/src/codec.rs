@@ -90,7 +90,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
             let (exprs, input) = (window.window_expr(), window.input().schema());
             let limit = node.most_rank.map(|most| RankLimit { ranking: node.ranking(), most: most as usize });
             match node.role() {
-                Role::Sort => Arc::new(Sort::ranking(exprs, input)?.ok_or_else(damaged)?),
+                Role::Sort => Arc::new(Sort::windowed(exprs, input)?.ok_or_else(damaged)?),
                 Role::Totals => Arc::new(Totals::new(exprs, input)?.ok_or_else(damaged)?),
                 Role::Whole | Role::Ranges => Arc::new(Window::new(exprs, input, limit)?.ok_or_else(damaged)?),
             }

@@ -15,6 +15,7 @@ mod aggregate;
 mod buckets;
 mod codec;
 mod columns;
+mod disk_sort;
 mod exec;
 mod join;
 mod memory;
@@ -28,8 +29,10 @@ mod tests;
 mod window;
 
 pub use codec::OperatorCodec;
+pub use disk_sort::sort_on_disk;
 pub use exec::SharedExec;
 pub use rules::{BYTES_PER_TASK, install, keep_partitions};
+pub use streams::compacted;
 
 /// How a plan will run, which decides what an exchange costs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,14 +1,11 @@
 //! How much of the memory pool each part may use.
 
-use std::sync::Arc;
-
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryLimit, MemoryReservation};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryReservation};
 
 const MOST_WORKING_BYTES: usize = 24 << 20;
-const MOST_SORT_BYTES: usize = 1 << 30;
+const MOST_PART_BYTES: usize = 128 << 20;
 const LEAST_WORKING_BYTES: usize = 64 << 10;
 /// Up to here a reservation is counted but never refused, since no spilling could make it smaller.
 const ASSURED_BYTES: usize = 4 << 20;
@@ -44,14 +41,9 @@ pub(crate) fn require(reservation: &MemoryReservation, bytes: usize) -> Result<(
     Ok(())
 }
 
-/// A context whose memory is set aside in `reservation`, for an external sort.
-///
-/// In the shared pool the sort would fill its fair share, which buckets already hold, and have none left to merge.
-pub(crate) fn set_aside(context: &TaskContext, reservation: &MemoryReservation) -> Result<Arc<TaskContext>> {
-    let bytes = (pool_size(context) / 8).clamp(2 * ASSURED_BYTES, MOST_SORT_BYTES);
-    reservation.resize(bytes);
-    let runtime = RuntimeEnvBuilder::from_runtime_env(&context.runtime_env());
-    let runtime = runtime.with_memory_pool(Arc::new(GreedyMemoryPool::new(bytes))).build_arc()?;
-    let config = context.session_config().clone().with_sort_spill_reservation_bytes(bytes / 4);
-    Ok(Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime)))
+/// Reserves the memory for a bucket that must be taken in parts, and returns the size of one.
+pub(crate) fn set_aside(context: &TaskContext, reservation: &MemoryReservation) -> usize {
+    let part = (pool_size(context) / 32).clamp(LEAST_WORKING_BYTES, MOST_PART_BYTES);
+    reservation.resize(4 * part);
+    part
 }

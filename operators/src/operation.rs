@@ -54,6 +54,11 @@ pub(crate) trait Operation: Debug + Display + Send + Sync {
     }
 
     fn finish(self: Arc<Self>, bucket: Bucket, workspace: &mut Workspace) -> Result<Batches>;
+
+    /// What is left to do over all of an output partition's finished buckets.
+    fn complete(&self, finished: Batches, _context: &Arc<TaskContext>) -> Batches {
+        finished
+    }
 }
 
 /// Tells apart the operations that have the same kind of template.
@@ -163,11 +168,6 @@ pub(crate) fn concat_columns(pieces: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> 
         Ok(arrow::compute::concat(&arrays)?)
     };
     (0..pieces[0].len()).map(column).collect()
-}
-
-/// Lets go of the strings of rows that were dropped.
-pub(crate) fn compact(array: ArrayRef) -> ArrayRef {
-    array.as_string_view_opt().map(|strings| Arc::new(strings.gc()) as ArrayRef).unwrap_or(array)
 }
 
 /// Roughly the bytes of the arrays' own rows, even if they are slices of larger buffers.

@@ -1,13 +1,9 @@
 //! Batches as self-contained Arrow IPC streams.
 
 use std::io::Write;
-use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions, make_array,
-};
+use arrow::array::{Array, ArrayData, RecordBatch};
 use arrow::buffer::Buffer;
-use arrow::datatypes::{ByteViewType, DataType};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
@@ -28,33 +24,6 @@ pub fn read(block: Bytes) -> Result<RecordBatch> {
         .ok_or_else(|| ArrowError::IpcError("a shuffle block was cut short".to_owned()))
 }
 
-/// Drops the bytes that no row refers to. A filtered or split batch shares the string buffers of the
-/// whole, and IPC would write all of them with every part.
-pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().map(compact_array).collect::<Result<_>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(batch.schema(), columns, &options)
-}
-
-fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
-    fn compact_views<T: ByteViewType>(views: &GenericByteViewArray<T>) -> ArrayRef {
-        let held: usize = views.data_buffers().iter().map(Buffer::len).sum();
-        let is_sparse = held > 0 && views.total_buffer_bytes_used() < held - held / 4;
-        Arc::new(if is_sparse { views.gc() } else { views.clone() })
-    }
-    Ok(match array.data_type() {
-        DataType::Utf8View => compact_views(array.as_string_view()),
-        DataType::BinaryView => compact_views(array.as_binary_view()),
-        nested if nested.is_nested() => {
-            let data = array.to_data();
-            let compact_child = |child: &ArrayData| Ok(compact_array(&make_array(child.clone()))?.to_data());
-            let children = data.child_data().iter().map(compact_child).collect::<Result<_>>()?;
-            make_array(data.into_builder().child_data(children).build()?)
-        }
-        _ => Arc::clone(array),
-    })
-}
-
 /// About how many bytes a compact batch takes as a block.
 pub fn size(batch: &RecordBatch) -> usize {
     fn data_size(data: &ArrayData) -> usize {
@@ -66,8 +35,11 @@ pub fn size(batch: &RecordBatch) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{ListBuilder, StringViewArray, StringViewBuilder, UInt32Array};
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, ListBuilder, StringViewArray, StringViewBuilder, UInt32Array};
     use arrow::compute::take_record_batch;
+    use headrace_operators::compacted;
 
     use super::*;
 
@@ -83,7 +55,7 @@ mod tests {
         let part = take_record_batch(&whole.unwrap(), &UInt32Array::from(vec![7, 500])).unwrap();
 
         let mut block = Vec::new();
-        write(&compact(&part).unwrap(), &mut block).unwrap();
+        write(&compacted(&part).unwrap(), &mut block).unwrap();
         assert!(block.len() < 4000, "{} bytes", block.len());
         assert_eq!(read(block.clone().into()).unwrap(), part);
         block.truncate(block.len() / 2);

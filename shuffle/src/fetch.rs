@@ -5,9 +5,8 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow_flight::Ticket;
 use arrow_flight::flight_service_client::FlightServiceClient;
-use bytes::Bytes;
+use arrow_flight::{FlightData, Ticket};
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -20,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use crate::wire::{self, Wanted};
 use crate::{ShuffleStore, block};
 
 /// How many blocks a fetch may run ahead of its reader.
@@ -63,7 +63,7 @@ impl Fetcher {
                     Some((executor, store)) if executor == run[0].executor => read_local(store, parts),
                     _ => Arc::clone(self)
                         .read_remote(run[0].address.clone(), parts)
-                        .map(|bytes| block::read(bytes?).map_err(Error::failed))
+                        .map(|message| block::read(wire::unpack(message?)?).map_err(Error::failed))
                         .boxed(),
                 };
                 counted(batches, run)
@@ -76,12 +76,12 @@ impl Fetcher {
         self: Arc<Self>,
         address: Address,
         parts: Vec<(AttemptId, u32)>,
-    ) -> impl Stream<Item = Result<Bytes>> {
+    ) -> impl Stream<Item = Result<FlightData>> {
         let start = async move {
             let (sender, mut receiver) = mpsc::channel(PREFETCHED_BLOCKS);
             let network = self.network.clone();
             let download = async move {
-                if let Err(error) = self.download(&address, &parts, &sender).await {
+                if let Err(error) = self.download(&address, parts, &sender).await {
                     // The reader may have gone.
                     let _ = sender.send(Err(error)).await;
                 }
@@ -99,15 +99,16 @@ impl Fetcher {
     async fn download(
         &self,
         address: &Address,
-        parts: &[(AttemptId, u32)],
-        sender: &mpsc::Sender<Result<Bytes>>,
+        parts: Vec<(AttemptId, u32)>,
+        sender: &mpsc::Sender<Result<FlightData>>,
     ) -> Result<()> {
-        let ticket = Ticket::new(rmp_serde::to_vec(parts).map_err(Error::internal)?);
+        let wanted = Wanted { parts, compressed: !address.is_loopback() };
+        let ticket = Ticket::new(rmp_serde::to_vec(&wanted).map_err(Error::internal)?);
         // One batch of long values may be larger than any other message.
         let mut client = FlightServiceClient::new(self.connection(address)?).max_decoding_message_size(usize::MAX);
         let mut blocks = client.do_get(ticket).await.map_err(|status| call_error(&status))?.into_inner();
         while let Some(data) = blocks.message().await.map_err(|status| call_error(&status))? {
-            sender.send(Ok(data.data_body)).await.map_err(|_| Error::cancelled())?;
+            sender.send(Ok(data)).await.map_err(|_| Error::cancelled())?;
         }
         Ok(())
     }

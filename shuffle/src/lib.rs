@@ -15,6 +15,7 @@ mod fetch;
 mod read;
 mod serve;
 mod store;
+mod wire;
 mod write;
 
 use std::collections::HashSet;

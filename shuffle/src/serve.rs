@@ -9,12 +9,12 @@ use arrow_flight::{
 };
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use headrace_proto::tasks::AttemptId;
 use headrace_proto::transport::MAX_MESSAGE_BYTES;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::ShuffleStore;
 use crate::store::Block;
+use crate::wire::{self, Wanted};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Items<T> = BoxStream<'static, Result<T, Status>>;
@@ -26,10 +26,10 @@ pub fn flight_service(store: Arc<ShuffleStore>) -> FlightServiceServer<impl Flig
 
 struct Blocks(Arc<ShuffleStore>);
 
-async fn read(block: Block) -> Result<FlightData, Status> {
-    let bytes =
-        tokio::task::spawn_blocking(move || block.encoded()).await.map_err(|e| Status::internal(e.to_string()))?;
-    Ok(FlightData::new().with_data_body(bytes.map_err(|error| Status::not_found(error.to_string()))?))
+async fn read(block: Block, compressed: bool) -> Result<FlightData, Status> {
+    let message = tokio::task::spawn_blocking(move || block.encoded().map(|bytes| wire::pack(bytes, compressed)));
+    let message = message.await.map_err(|error| Status::internal(error.to_string()))?;
+    message.map_err(|error| Status::not_found(error.to_string()))
 }
 
 fn refuse<T>() -> Reply<T> {
@@ -47,10 +47,10 @@ impl FlightService for Blocks {
     type ListActionsStream = Items<ActionType>;
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
-        let parts: Vec<(AttemptId, u32)> = rmp_serde::from_slice(&request.into_inner().ticket)
+        let Wanted { parts, compressed } = rmp_serde::from_slice(&request.into_inner().ticket)
             .map_err(|_| Status::invalid_argument("That is not a shuffle ticket."))?;
         let blocks = self.0.blocks(&parts).map_err(|error| Status::not_found(error.to_string()))?;
-        Ok(Response::new(stream::iter(blocks).then(read).boxed()))
+        Ok(Response::new(stream::iter(blocks).then(move |block| read(block, compressed)).boxed()))
     }
 
     async fn handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {

@@ -128,7 +128,7 @@ impl<'a> BlockWriter<'a> {
         if piece.num_rows() == 0 {
             return Ok(());
         }
-        let piece = block::compact(piece)?;
+        let piece = headrace_operators::compacted(piece)?;
         let bytes = block::size(&piece).max(piece.num_rows());
         // A piece that is large enough is a block by itself, which saves copying it.
         let stands_alone = bytes >= self.block_bytes / 4;

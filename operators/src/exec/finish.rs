@@ -192,10 +192,8 @@ impl ExecutionPlan for FinishExec {
                 groups: Vec::new(),
             },
         };
-        Ok(resized(
-            RecordBatchStreamAdapter::new(self.schema(), stream::try_unfold(stream, FinishStream::next)),
-            &context,
-        ))
+        let batches = self.operation.complete(stream::try_unfold(stream, FinishStream::next).boxed(), &context);
+        Ok(resized(RecordBatchStreamAdapter::new(self.schema(), batches), &context))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -32,6 +32,7 @@ use crate::window::{Totals, Window};
 
 /// Fewer are sorted sooner than two exchanges would take.
 const LEAST_ROWS: usize = if cfg!(test) { 1000 } else { 1_000_000 };
+const LEAST_BYTES: usize = 64 << 20;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -98,8 +99,10 @@ fn without_merge(plan: &Plan) -> &Plan {
 }
 
 fn is_large(plan: &Plan) -> bool {
-    let rows = statistics(plan).ok().and_then(|all| all.num_rows.get_value().copied());
-    rows.map_or(plan.output_partitioning().partition_count() > 1, |rows| rows >= LEAST_ROWS)
+    let Ok(all) = statistics(plan) else { return false };
+    let has_many_rows = all.num_rows.get_value().map(|&rows| rows >= LEAST_ROWS);
+    has_many_rows.unwrap_or(plan.output_partitioning().partition_count() > 1)
+        || all.total_byte_size.get_value().is_some_and(|&bytes| bytes >= LEAST_BYTES)
 }
 
 /// The node as a sort that keeps all of many rows, and where those come from.
@@ -115,6 +118,7 @@ fn bucketed(rows: &Plan, operation: Arc<dyn Operation>, partitions: usize, repla
 fn sorted(rows: &Plan, sort: Sort, partitions: usize, replaced: &Plan) -> Result<Plan> {
     let unknown = Arc::new(Statistics::new_unknown(&sort.ranges.schema()));
     let ranged = FinishExec::over(vec![Arc::clone(rows)], Arc::clone(&sort.ranges) as _, partitions, unknown)?;
+    let partitions = if sort.sequential_window().is_some() { 1 } else { partitions };
     bucketed(&ranged, Arc::new(sort), partitions, replaced)
 }
 
@@ -141,24 +145,25 @@ fn sort(plan: &Plan, partitions: usize) -> Result<Option<Plan>> {
 }
 
 fn window(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], partitions: usize) -> Result<Option<Plan>> {
-    let (input, order) = (without_merge(plan.children()[0]), exprs[0].order_by());
-    if exprs.iter().any(|expr| !expr.partition_by().is_empty()) {
+    let (input, order) = (plan.children()[0], exprs[0].order_by());
+    // Whatever order the input has, nodes above may rely on it.
+    let has_own_order = input.output_ordering().map_or(order.is_empty(), |given| **given == *order);
+    if !has_own_order || exprs.iter().any(|expr| !expr.partition_by().is_empty()) {
         return Ok(None);
     }
-    let rows = match large_sort(input) {
-        Some((sort, rows)) if **sort.expr() == *order => rows,
-        None if order.is_empty() && input.output_ordering().is_none() && is_large(input) => input,
-        _ => return Ok(None),
-    };
-    let replacement = if let Some(sort) = Sort::ranking(exprs, rows.schema())? {
-        sorted(rows, sort, partitions, plan)?
+    let unsorted = |node: &Plan| Ok(large_sort(node).map(|(_, rows)| Arc::clone(rows)));
+    let rows = beneath_rows(input, &|node| match without_merge(node) {
+        rows if order.is_empty() => Ok(is_large(rows).then(|| Arc::clone(rows))),
+        sorted => beneath_rows(sorted, &unsorted),
+    })?;
+    let Some(rows) = rows else { return Ok(None) };
+    let replacement = if let Some(sort) = Sort::windowed(exprs, rows.schema())? {
+        sorted(&rows, sort, partitions, plan)?
     } else if let Some(totals) = Totals::new(exprs, rows.schema())? {
-        bucketed(rows, Arc::new(totals), partitions, plan)?
-    } else if exprs.iter().all(|expr| expr.uses_bounded_memory()) {
-        return Ok(None);
-    } else if let Some(window) = Window::new(exprs, rows.schema(), None)? {
+        bucketed(&rows, Arc::new(totals), partitions, plan)?
+    } else if let Some(window) = Window::new(exprs, rows.schema(), None)?.filter(|_| order.is_empty()) {
         // DataFusion would hold all rows in memory. As one key, they spill.
-        bucketed(rows, Arc::new(window), 1, plan)?
+        bucketed(&rows, Arc::new(window), 1, plan)?
     } else {
         return Ok(None);
     };

@@ -1,4 +1,4 @@
-//! `ORDER BY` over many rows, and the rankings of a window without `PARTITION BY`, on every core.
+//! `ORDER BY` over many rows, and windows without `PARTITION BY`, on every core.
 //!
 //! The rows cross two exchanges. [`Ranges`] samples their keys on the way to the first, and after it gives each row
 //! a range of keys. [`Sort`] scatters them by that range, so that its buckets, and its partitions, are in order.
@@ -11,11 +11,12 @@ mod sample;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::Buffer;
 use arrow::compute::take;
 use arrow::datatypes::{SchemaRef, UInt32Type};
 use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::ExecutionPlan;
@@ -28,15 +29,17 @@ use prost::Message;
 pub(crate) use ranges::Ranges;
 
 use crate::buckets::{Bucket, RANGES, Scatter, Shape};
+use crate::memory;
 use crate::operation::{Batches, Feeder, Operation, Role, Workspace};
 use crate::streams::batch_of;
-use crate::window::{RowOrder, reserve};
+use crate::window::{HotKey, RowOrder, reserve};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Sort {
     /// What makes this operation's input.
     pub ranges: Arc<Ranges>,
-    template: Arc<dyn ExecutionPlan>,
+    window: Option<Arc<WindowAggExec>>,
+    /// The window's functions, if every one follows from a row's place.
     positions: Vec<Position>,
     shape: Arc<Shape>,
     /// The rows before each range, and then of all. Known once they have been scattered, if there are `positions`.
@@ -49,7 +52,7 @@ impl Sort {
         let Some(ranges) = Ranges::new(ordering, input)? else { return Ok(None) };
         let types: Vec<_> = ranges.schema().fields().iter().map(|field| field.data_type().clone()).collect();
         Ok(Shape::ranged(&types).map(|shape| Self {
-            template: ranges.template(),
+            window: None,
             ranges: Arc::new(ranges),
             positions: Vec::new(),
             shape,
@@ -57,28 +60,26 @@ impl Sort {
         }))
     }
 
-    /// Returns `None` unless each expression follows from a row's place in one order of all rows.
-    pub fn ranking(exprs: &[Arc<dyn WindowExpr>], input: SchemaRef) -> Result<Option<Self>> {
+    /// Returns `None` unless the expressions share one order of all rows.
+    pub fn windowed(exprs: &[Arc<dyn WindowExpr>], input: SchemaRef) -> Result<Option<Self>> {
         let order = exprs[0].order_by();
-        let position = |expr: &Arc<dyn WindowExpr>| {
-            Position::of(expr.as_ref()).filter(|_| expr.partition_by().is_empty() && expr.order_by() == order)
-        };
-        let Some((positions, ordering)) =
-            exprs.iter().map(position).collect::<Option<_>>().zip(LexOrdering::new(order.to_vec()))
-        else {
-            return Ok(None);
-        };
-        let template = WindowAggExec::try_new(exprs.to_vec(), Arc::new(EmptyExec::new(Arc::clone(&input))), false)?;
-        Ok(Self::new(ordering, input)?.map(|sort| Self { template: Arc::new(template), positions, ..sort }))
+        let is_shared = exprs.iter().all(|expr| expr.partition_by().is_empty() && expr.order_by() == order);
+        let Some(ordering) = LexOrdering::new(order.to_vec()).filter(|_| is_shared) else { return Ok(None) };
+        let window = WindowAggExec::try_new(exprs.to_vec(), Arc::new(EmptyExec::new(Arc::clone(&input))), false)?;
+        let positions = exprs.iter().map(|expr| Position::of(expr.as_ref())).collect::<Option<_>>().unwrap_or_default();
+        Ok(Self::new(ordering, input)?.map(|sort| Self { window: Some(Arc::new(window)), positions, ..sort }))
+    }
+
+    /// The window, if its functions must see all rows in turn. The buckets are then finished in one partition.
+    pub fn sequential_window(&self) -> Option<&Arc<WindowAggExec>> {
+        self.window.as_ref().filter(|_| self.positions.is_empty())
     }
 
     /// Sorts rows that have the columns of [`Ranges`].
     fn sorted(&self, columns: Vec<ArrayRef>) -> Result<RecordBatch> {
         let keys: Vec<_> = self.ranges.keys(&columns).iter().cloned().zip(self.ranges.options()).collect();
-        let (order, mut entries) = RowOrder::new(&keys, columns[0].len())?;
-        order.sort(&mut entries);
-        let rows = UInt32Array::from_iter_values(entries.into_iter().map(|entry| order.position(entry)));
-        drop((keys, order));
+        let rows = RowOrder::sorted_rows(&keys, columns[0].len())?;
+        drop(keys);
         // Each column is freed once it has been sorted.
         let columns = columns.into_iter().map(|column| take(&column, &rows, None)).try_collect()?;
         Ok(RecordBatch::try_new(self.ranges.schema(), columns)?)
@@ -88,7 +89,7 @@ impl Sort {
 impl fmt::Display for Sort {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "sort, order=[{}]", self.ranges.ordering)?;
-        match self.template.downcast_ref::<WindowAggExec>() {
+        match &self.window {
             Some(window) => write!(f, ", functions=[{}]", window.window_expr().iter().map(|e| e.name()).format(", ")),
             None => Ok(()),
         }
@@ -97,7 +98,7 @@ impl fmt::Display for Sort {
 
 impl Operation for Sort {
     fn template(&self) -> Arc<dyn ExecutionPlan> {
-        Arc::clone(&self.template)
+        self.window.clone().map_or_else(|| self.ranges.template(), |window| window as _)
     }
 
     fn role(&self) -> Role {
@@ -133,6 +134,7 @@ impl Operation for Sort {
             oversized::sort(&self, bucket, workspace)?
         };
         let mut counter = Counter::default();
+        let schema = self.sequential_window().map_or_else(|| self.schema(), |window| window.input().schema());
         let output = move |batch: Result<RecordBatch>| {
             let batch = batch?;
             let mut columns = self.ranges.input_columns(batch.columns());
@@ -141,9 +143,15 @@ impl Operation for Sort {
                 let keys = self.ranges.keys(batch.columns());
                 columns.extend(counter.count(&self.positions, keys, start, self.starts[RANGES])?);
             }
-            batch_of(&self.template.schema(), columns, batch.num_rows())
+            batch_of(&schema, columns, batch.num_rows())
         };
         Ok(sorted.try_filter(|batch| future::ready(batch.num_rows() > 0)).map(output).boxed())
+    }
+
+    fn complete(&self, finished: Batches, context: &Arc<TaskContext>) -> Batches {
+        let Some(template) = self.sequential_window().cloned() else { return finished };
+        HotKey { template, chunk_bytes: memory::working_limit(context, 1), context: Arc::clone(context) }
+            .evaluate(finished)
     }
 }
 

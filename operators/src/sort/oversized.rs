@@ -15,9 +15,10 @@ use itertools::Itertools;
 
 use super::{Ranges, Sort};
 use crate::buckets::{Bucket, PIECE_BYTES};
+use crate::disk_sort::DiskSort;
 use crate::memory;
 use crate::operation::{Batches, Operation, Workspace};
-use crate::streams::{batch_of, sort_on_disk};
+use crate::streams::batch_of;
 
 pub(super) fn sort(sort: &Sort, bucket: Bucket, workspace: &Workspace) -> Result<Batches> {
     let (schema, pieces) = (sort.ranges.schema(), bucket.pieces(PIECE_BYTES));
@@ -35,9 +36,11 @@ pub(super) fn sort(sort: &Sort, bucket: Bucket, workspace: &Workspace) -> Result
         |(options, index)| PhysicalSortExpr::new(Arc::new(Column::new(schema.field(index).name(), index)), options);
     let ordering = LexOrdering::new(sort.ranges.options().zip(1..).map(key))
         .ok_or_else(|| internal_datafusion_err!("A sort has no keys"))?;
-    let context = memory::set_aside(&workspace.context, &workspace.reservation)?;
-    let sorted = |side| sort_on_disk(&schema, ordering.clone(), rows(side), &context);
-    Ok(stream::iter([sorted(Ordering::Less)?, rows(Ordering::Equal), sorted(Ordering::Greater)?]).flatten().boxed())
+    let run_bytes = memory::set_aside(&workspace.context, &workspace.reservation);
+    let disk_sort =
+        DiskSort { schema: Arc::clone(&schema), ordering, run_bytes, context: Arc::clone(&workspace.context) };
+    let sorted = |side| disk_sort.clone().sort(rows(side));
+    Ok(stream::iter([sorted(Ordering::Less), rows(Ordering::Equal), sorted(Ordering::Greater)]).flatten().boxed())
 }
 
 /// The piece's rows that compare with the pivot as `side` says.

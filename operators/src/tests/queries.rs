@@ -230,9 +230,8 @@ async fn every_window_function_of_a_key_larger_than_memory_matches_datafusion() 
     }
     let remaining = format!("sum(id) OVER ({total} ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)");
     let expected = format!("sum(id) OVER ({total} ROWS {all}) - sum(id) OVER ({total} ROWS UNBOUNDED PRECEDING) + id");
-    let wrong =
-        short.run(&tables, &format!("SELECT count(*) FROM (SELECT {remaining} a, {expected} b FROM t) WHERE a <> b"));
-    assert_eq!(wrong.await.rows, ["0"]);
+    let wrong = format!("SELECT count(*) FROM (SELECT {remaining} a, {expected} b FROM t) WHERE a <> b");
+    assert_eq!(short.run(&tables, &wrong).await.rows, ["0"]);
 }
 
 #[tokio::test]
@@ -266,7 +265,11 @@ async fn windows_without_keys_match_datafusion() {
     let queries = [
         ("*, sum(real) OVER (), count(few) OVER (), max(many) OVER (), avg(money) OVER ()", "FinishExec: totals"),
         ("id, lag(few) OVER (ORDER BY real, id), sum(small) OVER (ORDER BY real, id)", "FinishExec: sort"),
-        ("id, cume_dist() OVER (ORDER BY few DESC)", "FinishExec: window"),
+        ("id, cume_dist() OVER (ORDER BY few DESC)", "FinishExec: sort"),
+        (
+            "id, dense_rank() OVER (ORDER BY few DESC) FROM t UNION ALL SELECT 0, row_number() OVER ()",
+            "FinishExec: window",
+        ),
     ];
     for (columns, marker) in queries {
         check(&tables, &format!("SELECT {columns} FROM t"), marker, &EVERY_WAY).await;

@@ -6,29 +6,30 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, take_arrays};
+use arrow::compute::take_arrays;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef, UInt64Type};
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
+use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::window::WindowExpr;
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::windows::WindowAggExec;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
 use super::picker::Picker;
 use super::shares::Share;
+use super::streaming;
 use super::totals::{Total, repeated};
 use crate::buckets::{Extent, Spill};
-use crate::operation::{Batches, size_of_columns};
-use crate::streams::{batch_of, decode, encode, sort_on_disk, source};
+use crate::disk_sort::DiskSort;
+use crate::operation::Batches;
+use crate::streams::{batch_of, cooperative, decode, encode, in_chunks};
 
 type Expr = Arc<dyn WindowExpr>;
 
-pub(super) struct HotKey {
+pub(crate) struct HotKey {
     pub template: Arc<WindowAggExec>,
-    pub rows: usize,
     pub chunk_bytes: usize,
     pub context: Arc<TaskContext>,
 }
@@ -71,22 +72,38 @@ impl Passes {
 }
 
 impl HotKey {
-    pub async fn evaluate(self, mut batches: Batches) -> Result<Batches> {
+    pub fn sort_and_evaluate(self, batches: Batches) -> Batches {
+        let Some(ordering) = LexOrdering::new(self.template.window_expr()[0].order_by().to_vec()) else {
+            return self.evaluate(batches);
+        };
+        let (schema, context) = (self.template.input().schema(), Arc::clone(&self.context));
+        let sorted = DiskSort { schema, ordering, run_bytes: self.chunk_bytes, context }.sort(batches);
+        self.evaluate(sorted)
+    }
+
+    /// `batches` are in the window's order.
+    pub fn evaluate(self, batches: Batches) -> Batches {
+        stream::once(self.start(batches)).try_flatten().boxed()
+    }
+
+    async fn start(self, batches: Batches) -> Result<Batches> {
         let (exprs, mut schema) = (self.template.window_expr(), self.template.input().schema());
-        let inputs = schema.fields().len();
-        if let Some(ordering) = LexOrdering::new(exprs[0].order_by().to_vec()) {
-            batches = sort_on_disk(&schema, ordering, batches, &self.context)?;
-        }
+        let (inputs, mut batches, mut rows) = (schema.fields().len(), cooperative(&schema, batches), 0);
+        let shares: Vec<_> = exprs.iter().map(|expr| Share::of(expr.as_ref())).collect();
         let passes = Passes::new(exprs)?;
         let positions = passes.positions();
         let Passes { mut totals, mut picked, backward, forward } = passes;
 
-        if forward.len() < exprs.len() {
+        if forward.len() < exprs.len() || shares.iter().any(Option::is_some) {
             let observe = |chunk: &RecordBatch| {
+                rows += chunk.num_rows() as u64;
                 totals.iter_mut().try_for_each(|(_, total)| total.add(chunk))?;
                 picked.iter_mut().try_for_each(|(_, picker)| picker.observe(chunk))
             };
             let chunks = self.store(batches, observe).await?;
+            if chunks.is_empty() {
+                return Ok(stream::empty().boxed());
+            }
             let totals: Vec<_> = totals.into_iter().map(|(_, total)| total.value()).try_collect()?;
             let added = positions[..totals.len() + picked.len()].iter().map(|&index| exprs[index].field());
             schema = extended(&schema, added.try_collect()?);
@@ -104,17 +121,16 @@ impl HotKey {
                 batches = stream::iter(chunks).map(extend).boxed();
             } else {
                 batches = stream::iter(chunks.rev()).map(move |chunk| reversed(extend(chunk)?)).boxed();
-                (schema, batches) = self.stream_over(&schema, batches, backward)?;
+                (schema, batches) = stream_over(&schema, batches, backward)?;
                 let chunks = self.store(batches, |_| Ok(())).await?;
                 batches = stream::iter(chunks.into_iter().rev()).map(|chunk| reversed(decode(chunk.load()?)?)).boxed();
             }
         }
         if !forward.is_empty() {
-            (_, batches) = self.stream_over(&schema, batches, forward)?;
+            (_, batches) = stream_over(&schema, batches, forward)?;
         }
 
-        let shares: Vec<_> = exprs.iter().map(|expr| Share::of(expr.as_ref())).collect();
-        let (schema, rows) = (self.template.schema(), self.rows as u64);
+        let schema = self.template.schema();
         let arrange = move |batch: Result<RecordBatch>| {
             let batch = batch?;
             let computed = positions.iter().zip(&batch.columns()[inputs..]).sorted_by_key(|(index, _)| **index);
@@ -130,48 +146,25 @@ impl HotKey {
     /// Writes the rows to disk in chunks, each of which `observe` sees.
     async fn store(
         &self,
-        mut batches: Batches,
+        batches: Batches,
         mut observe: impl FnMut(&RecordBatch) -> Result<()>,
     ) -> Result<Vec<Extent>> {
-        let (mut spill, mut chunks) = (Spill::create(&self.context)?, Vec::new());
-        let (mut waiting, mut size) = (Vec::new(), 0);
-        loop {
-            let next = batches.try_next().await?;
-            let has_ended = next.is_none();
-            if let Some(batch) = next.filter(|batch| batch.num_rows() > 0) {
-                size += size_of_columns(batch.columns()).max(batch.num_rows());
-                waiting.push(batch);
-            }
-            if let Some(first) = waiting.first().filter(|_| has_ended || size >= self.chunk_bytes) {
-                let chunk = concat_batches(first.schema_ref(), &waiting)?;
-                (waiting, size) = (Vec::new(), 0);
-                observe(&chunk)?;
-                chunks.push(spill.append(&encode(&chunk)?)?);
-            }
-            if has_ended {
-                spill.finish()?;
-                return Ok(chunks);
-            }
+        let (mut spill, mut stored) = (Spill::create(&self.context)?, Vec::new());
+        let mut chunks = in_chunks(batches, self.chunk_bytes);
+        while let Some(chunk) = chunks.try_next().await? {
+            observe(&chunk)?;
+            stored.push(spill.append(&encode(&chunk)?)?);
         }
+        spill.finish()?;
+        Ok(stored)
     }
+}
 
-    /// Adds the functions' columns with DataFusion's operator, to rows that are in their order.
-    fn stream_over(
-        &self,
-        schema: &SchemaRef,
-        batches: Batches,
-        exprs: Vec<(usize, Expr)>,
-    ) -> Result<(SchemaRef, Batches)> {
-        let exprs: Vec<_> = exprs.into_iter().map(|(_, expr)| expr).collect();
-        let keys = exprs[0].partition_by().iter().cloned().map(PhysicalSortExpr::new_default);
-        let rows = source(schema, LexOrdering::new(keys.chain(exprs[0].order_by().iter().cloned())), batches)?;
-        let plan: Arc<dyn ExecutionPlan> = if exprs.iter().all(|expr| expr.uses_bounded_memory()) {
-            Arc::new(BoundedWindowAggExec::try_new(exprs, rows, InputOrderMode::Sorted, false)?)
-        } else {
-            Arc::new(WindowAggExec::try_new(exprs, rows, false)?)
-        };
-        Ok((plan.schema(), plan.execute(0, Arc::clone(&self.context))?.boxed()))
-    }
+/// Adds the functions' columns to rows that are in their order.
+fn stream_over(schema: &SchemaRef, batches: Batches, exprs: Vec<(usize, Expr)>) -> Result<(SchemaRef, Batches)> {
+    let exprs: Vec<_> = exprs.into_iter().map(|(_, expr)| expr).collect();
+    let schema = extended(schema, exprs.iter().map(|expr| expr.field()).try_collect()?);
+    Ok((Arc::clone(&schema), streaming::evaluate(exprs, schema, batches)))
 }
 
 fn extended(schema: &Schema, added: Vec<FieldRef>) -> SchemaRef {

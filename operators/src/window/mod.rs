@@ -10,6 +10,7 @@ mod order;
 mod oversized;
 mod picker;
 mod shares;
+mod streaming;
 mod top;
 mod totals;
 
@@ -20,7 +21,6 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
-use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_expr::window::WindowExpr;
 use datafusion::physical_plan::ExecutionPlan;
@@ -29,6 +29,7 @@ use datafusion::physical_plan::windows::WindowAggExec;
 pub(crate) use functions::ranking;
 use functions::{Function, Sorted};
 use futures::{StreamExt, stream};
+pub(crate) use hot_key::HotKey;
 use itertools::Itertools;
 use order::Grouped;
 pub(crate) use order::RowOrder;
@@ -158,11 +159,6 @@ impl fmt::Display for Window {
 impl Operation for Window {
     fn template(&self) -> Arc<dyn ExecutionPlan> {
         Arc::clone(&self.template) as _
-    }
-
-    fn ordering(&self) -> Option<LexOrdering> {
-        let expr = &self.template.window_expr()[0];
-        LexOrdering::new(expr.order_by().to_vec()).filter(|_| expr.partition_by().is_empty())
     }
 
     fn rank_limit(&self) -> Option<RankLimit> {

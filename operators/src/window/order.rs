@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{Array, ArrayRef, AsArray, DynComparator, make_comparator};
+use arrow::array::{Array, ArrayRef, AsArray, DynComparator, UInt32Array, make_comparator};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, IntervalUnit};
@@ -54,6 +54,13 @@ impl RowOrder {
         Ok((Self { position_bits, comparators: comparators.collect::<Result<_, _>>()? }, entries))
     }
 
+    /// The positions of `rows` rows, in the order of the columns.
+    pub fn sorted_rows(columns: &[(ArrayRef, SortOptions)], rows: usize) -> Result<UInt32Array> {
+        let (order, mut entries) = Self::new(columns, rows)?;
+        order.sort(&mut entries);
+        Ok(UInt32Array::from_iter_values(entries.into_iter().map(|entry| order.position(entry))))
+    }
+
     #[inline]
     pub fn position(&self, entry: u64) -> u32 {
         (entry & ((1 << self.position_bits) - 1)) as u32
@@ -80,7 +87,7 @@ impl RowOrder {
         self.same_prefix(a, b) && self.compare_columns(a, b).is_eq()
     }
 
-    pub fn sort(&self, entries: &mut [u64]) {
+    fn sort(&self, entries: &mut [u64]) {
         entries.sort_unstable();
         if !self.comparators.is_empty() {
             for tied in entries.chunk_by_mut(|&a, &b| self.same_prefix(a, b)).filter(|tied| tied.len() > 1) {

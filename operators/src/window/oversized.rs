@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use datafusion::common::Result;
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
-use super::{Window, hot_key};
+use super::{HotKey, Window};
 use crate::buckets::{Bucket, PIECE_BYTES, split};
 use crate::columns::Grouper;
 use crate::memory;
@@ -19,28 +19,25 @@ use crate::operation::{Batches, Workspace, concat_columns};
 use crate::streams::batch_of;
 
 pub(super) fn evaluate(window: Arc<Window>, bucket: Bucket, workspace: &Workspace) -> Result<Batches> {
-    let context = memory::set_aside(&workspace.context, &workspace.reservation)?;
-    let part_bytes = workspace.limit;
+    let context = Arc::clone(&workspace.context);
+    let part_bytes = memory::set_aside(&context, &workspace.reservation);
     let most_rows = part_bytes / bucket.size().div_ceil(bucket.rows());
     let keys = Arc::new(Keys::count(window, bucket)?);
-    let parts = stream::iter(split(&keys.rows, most_rows)).then(move |part| {
-        let (keys, context) = (Arc::clone(&keys), Arc::clone(&context));
-        async move {
-            let (window, rows) = (Arc::clone(&keys.window), keys.rows[part.start]);
-            if rows <= most_rows {
-                let columns = concat_columns(&keys.read(part).try_collect::<_, Vec<_>, _>()?)?;
-                let (mut grouper, mut groups) = Default::default();
-                window.group(&columns, &mut grouper, &mut groups)?;
-                return Ok(stream::iter([window.evaluate(columns, &groups, grouper.groups())]).boxed());
-            }
-            let (own, schema) = (Arc::clone(&window), window.template.input().schema());
-            let batches = stream::iter(keys.read(part)).and_then(move |columns| {
-                future::ready(batch_of(&schema, own.input_columns(&columns), columns[0].len()))
-            });
-            let key =
-                hot_key::HotKey { template: Arc::clone(&window.template), rows, chunk_bytes: part_bytes, context };
-            key.evaluate(batches.boxed()).await
+    let parts = stream::iter(split(&keys.rows, most_rows)).map(move |part| -> Result<Batches> {
+        let (window, is_hot) = (Arc::clone(&keys.window), keys.rows[part.start] > most_rows);
+        let pieces = Arc::clone(&keys).read(part);
+        if is_hot {
+            let template = Arc::clone(&window.template);
+            let schema = template.input().schema();
+            let batches =
+                pieces.map(move |piece| piece.and_then(|it| batch_of(&schema, window.input_columns(&it), it[0].len())));
+            let key = HotKey { template, chunk_bytes: part_bytes, context: Arc::clone(&context) };
+            return Ok(key.sort_and_evaluate(stream::iter(batches).boxed()));
         }
+        let columns = concat_columns(&pieces.collect::<Result<Vec<_>>>()?)?;
+        let (mut grouper, mut groups) = Default::default();
+        window.group(&columns, &mut grouper, &mut groups)?;
+        Ok(stream::iter([window.evaluate(columns, &groups, grouper.groups())]).boxed())
     });
     Ok(parts.try_flatten().boxed())
 }

@@ -11,7 +11,8 @@ use datafusion::common::Result;
 use super::{RankLimit, Window, reserve};
 use crate::buckets::{Bucket, Scatter};
 use crate::columns::Grouper;
-use crate::operation::{Feeder, Payoff, Workspace, compact, concat_columns, size_of_columns};
+use crate::operation::{Feeder, Payoff, Workspace, concat_columns, size_of_columns};
+use crate::streams::compact_array;
 
 /// How many rows are pruned together before the exchange.
 const EARLY_ROWS: usize = if cfg!(test) { 1000 } else { 128 << 10 };
@@ -29,7 +30,7 @@ impl Window {
         self.group(&columns, grouper, groups)?;
         let (order, entries) = self.order(|position| Ok(Arc::clone(&columns[position])), groups.len())?;
         let best = order.best(&entries, groups, grouper.groups(), limit);
-        Ok(take_arrays(&columns, &UInt32Array::from(best), None)?.into_iter().map(compact).collect())
+        take_arrays(&columns, &UInt32Array::from(best), None)?.iter().map(compact_array).collect()
     }
 
     /// Reads a bucket's rows that are within the limit, and leaves their groups in the workspace.

@@ -1,7 +1,6 @@
 //! One task's share of a write: rows to partitions, and partitions to files.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
@@ -16,18 +15,15 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::Count;
-use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::{StreamExt, TryStreamExt, stream};
 use headrace_functions::cast::{CastMode, cast_array};
 use headrace_functions::errors::{OrError, to_datafusion};
 use headrace_functions::time::zone::Zone;
 use headrace_functions::types::to_arrow;
+use headrace_operators::sort_on_disk;
 use headrace_plan::{DataType, Field};
-use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::exec::{Destination, Layout, WrittenFile};
@@ -235,10 +231,8 @@ impl Task {
         let keys =
             keys.map(|(_, at)| PhysicalSortExpr::new_default(Arc::new(Column::new(schema.field(at).name(), at))));
         let ordering = LexOrdering::new(keys).ok_or_else(|| internal_datafusion_err!("no partition columns"))?;
-        let rows = RecordBatchStreamAdapter::new(Arc::clone(&schema), stream::iter([Ok(first)]).chain(rest));
-        let source = Arc::new(Remainder { schema: Arc::clone(&schema), rows: Mutex::new(Some(Box::pin(rows))) });
-        let input = StreamingTableExec::try_new(schema, vec![source], None, [], false, None)?;
-        SortExec::new(ordering, Arc::new(input)).execute(0, Arc::clone(&self.context))
+        let rows = RecordBatchStreamAdapter::new(schema, stream::iter([Ok(first)]).chain(rest));
+        Ok(sort_on_disk(Box::pin(rows), ordering, Arc::clone(&self.context)))
     }
 
     /// Names the folder in a failure of the disk or the store, which stays one that is retried.
@@ -339,27 +333,4 @@ pub fn is_placeholder(name: &str) -> bool {
     let stem = name.split('.').next().unwrap_or_default();
     let id = stem.strip_prefix("part-00000-").and_then(|rest| rest.strip_suffix(PLACEHOLDER_MARK));
     id.is_some_and(|id| Uuid::try_parse(id).is_ok())
-}
-
-/// The rows that a task has not yet written, as the input of a sort.
-struct Remainder {
-    schema: SchemaRef,
-    rows: Mutex<Option<SendableRecordBatchStream>>,
-}
-
-impl PartitionStream for Remainder {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let rows = stream::iter(self.rows.lock().take()).flatten();
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), rows))
-    }
-}
-
-impl fmt::Debug for Remainder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Remainder")
-    }
 }
