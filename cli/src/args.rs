@@ -23,7 +23,7 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
-    /// Run a Flow, a SQL script or a PySpark program
+    /// Run a Flow, a medallion pipeline, a table list, a SQL script or a PySpark program
     Submit(Box<SubmitArgs>),
     /// Run SQL, or open a SQL shell
     Sql(SqlArgs),
@@ -32,6 +32,8 @@ pub enum Subcommand {
     /// Serve the Python package
     #[command(hide = true)]
     Session(JobArgs),
+    #[command(flatten)]
+    Project(crate::project::ProjectCommand),
     /// List, follow and stop a cluster's jobs
     Jobs(JobsArgs),
     /// Start a cluster's scheduler
@@ -93,7 +95,7 @@ pub struct JobArgs {
 
 #[derive(Args)]
 pub struct SubmitArgs {
-    /// A Flow (.yaml, .yml or .json), a SQL script (.sql), or a PySpark program (.py) followed by its own arguments
+    /// A Flow or a pipeline (.yaml, .yml or .json), a SQL script (.sql), or a PySpark program (.py) followed by its own arguments
     pub app: PathBuf,
     #[arg(last = true, hide = true)]
     pub program_arguments: Vec<std::ffi::OsString>,
@@ -120,6 +122,8 @@ pub struct SubmitArgs {
     /// The last day to process [default with --start-date: today]
     #[arg(long, value_name = "DATE")]
     pub end_date: Option<String>,
+    #[command(flatten)]
+    pub pipeline: crate::pipelines::PipelineArgs,
     #[command(flatten)]
     pub spark: SparkFlags,
 }
@@ -238,7 +242,7 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
     headrace_plan::settings::parse_size(text).ok_or("expected a whole number and a unit, such as 512m or 4g")
 }
 
-fn choice<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+pub fn choice<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.iter().map(|(name, _)| *name))
         .try_map(|given| choices.iter().find(|(name, _)| *name == given).map(|(_, value)| *value).ok_or("unknown"))
 }

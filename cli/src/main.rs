@@ -5,6 +5,7 @@
 
 mod access;
 mod args;
+mod builder;
 mod certs;
 mod conf;
 mod confine;
@@ -14,6 +15,8 @@ mod jobs;
 mod keeping;
 mod launch;
 mod logs;
+mod pipelines;
+mod project;
 mod pyspark;
 mod servers;
 mod shell;
@@ -56,6 +59,7 @@ fn run(subcommand: Subcommand) -> Result<()> {
         Subcommand::Sql(args) => submit::sql(args),
         Subcommand::Diff(args) => diff::run(&args),
         Subcommand::Session(args) => pyspark::session(&args),
+        Subcommand::Project(command) => project::run(command),
         Subcommand::Jobs(args) => jobs::run(args),
         Subcommand::Scheduler(args) => servers::scheduler(args),
         Subcommand::Executor(args) => servers::executor(args),

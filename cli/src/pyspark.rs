@@ -145,6 +145,7 @@ impl Host {
         let (file, handover) = (self.folder.path().join("launch.json"), self.handover()?);
         let spawn = || {
             std::fs::write(&file, handover)?;
+            crate::builder::PACKAGE.unpack(self.folder.path())?;
             let mut command = Command::from(ADAPTER.command(&python, self.folder.path())?);
             command.arg(&file).arg(program).args(arguments).kill_on_drop(true).spawn()
         };

@@ -13,7 +13,7 @@ use crate::submit;
 pub fn run(launcher: &Launcher, template: &JobSpec, dialect: Dialect) -> Result<()> {
     let mut editor = DefaultEditor::new().map_err(Error::failed)?;
     eprintln!("Headrace {}. End a statement with a semicolon; Ctrl-D leaves.", env!("CARGO_PKG_VERSION"));
-    let mut earlier = Vec::new();
+    let mut earlier = if let Program::Sql { earlier, .. } = &template.program { earlier.clone() } else { Vec::new() };
     let mut typed = String::new();
     loop {
         match editor.readline(if typed.is_empty() { "headrace> " } else { "        > " }) {

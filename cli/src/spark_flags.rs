@@ -33,7 +33,6 @@ const REFUSED: &[(&str, &str)] = &[
     ("keytab", NO_KERBEROS),
     ("principal", NO_KERBEROS),
     ("proxy-user", NO_KERBEROS),
-    ("timeslice", "This version has no timeslices. Use --date, or --start-date and --end-date."),
 ];
 
 /// Those that were given.

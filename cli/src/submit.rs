@@ -46,6 +46,10 @@ pub fn submit(args: SubmitArgs) -> Result<()> {
     let is_detached = args
         .deploy_mode
         .map_or(settings.given(conf::DEPLOY_MODE) == Some("cluster"), |mode| mode == DeployMode::Cluster);
+    if let Some((form, text)) = crate::pipelines::recognise(&args.app)? {
+        return args.pipeline.submit(form, &text, &args, &settings, is_detached);
+    }
+    args.pipeline.refuse()?;
     match extension(args.app.as_os_str()).as_str() {
         "py" => {
             refuse_for_python(&args)?;
@@ -150,7 +154,7 @@ pub fn master(args: &MasterArgs, settings: &Settings) -> Result<Master> {
     }
 }
 
-fn launcher(job: &JobArgs, settings: &Settings) -> Result<Launcher> {
+pub fn launcher(job: &JobArgs, settings: &Settings) -> Result<Launcher> {
     Launcher::new(master(&job.master, settings)?, &job.master.access, job.memory, settings)
 }
 
@@ -165,7 +169,7 @@ pub fn working_dir() -> Result<PathBuf> {
     std::env::current_dir().map_err(|e| Error::invalid(format!("The working folder is unusable: {e}.")))
 }
 
-fn spec(job: &JobArgs, settings: &Settings, program: Program, default_name: &str) -> Result<JobSpec> {
+pub fn spec(job: &JobArgs, settings: &Settings, program: Program, default_name: &str) -> Result<JobSpec> {
     Ok(JobSpec {
         name: job.name.as_deref().or(settings.given(conf::APP_NAME)).unwrap_or(default_name).to_owned(),
         program,

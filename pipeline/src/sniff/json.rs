@@ -72,14 +72,15 @@ fn types(inferred: &DataType, values: &[&Value]) -> (DataType, DataType) {
             let texts: Option<Vec<&str>> =
                 values.iter().filter(|value| !value.is_null()).map(|value| value.as_str()).collect();
             let texts = texts.unwrap_or_default();
-            let is_zoned_as_utc = texts.iter().all(|text| text.ends_with('Z'));
-            let fits = |data_type: &DataType| {
-                let spelling = Spelling::Plain(data_type.clone());
-                let is_lenient = is_zoned_as_utc && *data_type == DataType::TimestampNtz;
-                !texts.is_empty() && texts.iter().all(|text| spelling.read(text, is_lenient).is_some())
+            // DuckDB knows fewer forms here than in CSV.
+            let has_form = |text: &&str, data_type: &DataType| match text.strip_suffix('Z') {
+                Some(clock) if *data_type == DataType::TimestampNtz && clock.len() == "2024-01-31T10:00:00".len() => {
+                    Spelling::Plain(DataType::TimestampNtz).read(clock, false).is_some()
+                }
+                _ => !text.contains(['T', '/']) && Spelling::Plain(data_type.clone()).read(text, false).is_some(),
             };
-            let wanted =
-                [DataType::Date, DataType::Time, DataType::TimestampNtz, DataType::Timestamp].into_iter().find(fits);
+            let fits = |data_type: &DataType| !texts.is_empty() && texts.iter().all(|text| has_form(text, data_type));
+            let wanted = [DataType::Date, DataType::Time, DataType::TimestampNtz].into_iter().find(fits);
             (DataType::String, wanted.unwrap_or(DataType::String))
         }
         DataType::Decimal(..) => (DataType::Double, DataType::Double),
