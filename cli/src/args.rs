@@ -189,7 +189,8 @@ pub struct SchedulerArgs {
     /// For the web page, the HTTP API, /healthz, /readyz and /metrics; 0 picks a free one
     #[arg(long, default_value_t = 4040, value_name = "PORT")]
     pub http_port: u16,
-    #[arg(long, hide = true)]
+    /// For Spark Connect; 0 picks a free one [default: 15002, unless --port is changed]
+    #[arg(long, value_name = "PORT")]
     pub connect_port: Option<u16>,
     #[command(flatten)]
     pub access: AccessArgs,

@@ -6,7 +6,7 @@ use headrace_engine::{Resources, Threads};
 use headrace_executor::ExecutorOptions;
 use headrace_plan::settings::{FEATURE_STORE_DIR, WAREHOUSE_DIR};
 use headrace_plan::{Error, Result, Settings};
-use headrace_proto::{Master, Token};
+use headrace_proto::{DEFAULT_PORT, Listener, Master, Node, Token};
 use headrace_scheduler::{Scheduler, SchedulerOptions};
 use tracing::{info, warn};
 
@@ -20,9 +20,6 @@ pub fn scheduler(args: SchedulerArgs) -> Result<()> {
     let SchedulerArgs { node, roots, port, http_port, connect_port, keeping, access, conf, log } = args;
     log.start()?;
     let (limits, keeping) = (keeping.limits(), keeping.keeping()?);
-    if connect_port.is_some_and(|port| port != 0) {
-        warn!("This version has no Spark Connect server, so --connect-port opens nothing.");
-    }
     let mut settings = conf::gather(&conf, Vec::new())?;
     anchor_folders(&mut settings)?;
     roots.enforce(Server {
@@ -38,13 +35,36 @@ pub fn scheduler(args: SchedulerArgs) -> Result<()> {
     let planners = Threads::new(resources.cores.max(4))?;
     Threads::new(resources.cores)?.block_on(async {
         let mut interrupts = Interrupts::listen()?;
-        let options =
-            SchedulerOptions { node, port, http_port, resources, settings, limits, planners: planners.clone() };
+        let connect = listen_for_spark(&node, port, connect_port).await?;
+        let options = SchedulerOptions {
+            node,
+            port,
+            http_port,
+            connect,
+            resources,
+            settings,
+            limits,
+            planners: planners.clone(),
+        };
         let scheduler = Scheduler::bind(options, keeping).await?;
         info!("The page, the API and the metrics are at {}.", scheduler.http_url);
         print(format!("Listening on headrace://{}\n", scheduler.address).as_bytes())?;
         scheduler.serve(interrupts.next()).await
     })
+}
+
+/// A scheduler on a port of its own may be one of several on the host, so it takes Spark's port only if told to.
+async fn listen_for_spark(node: &Node, port: u16, chosen: Option<u16>) -> Result<Option<Listener>> {
+    let Some(wanted) = chosen.or((port == DEFAULT_PORT).then_some(headrace_connect::DEFAULT_PORT)) else {
+        return Ok(None);
+    };
+    match node.listen(wanted, "--connect-port").await {
+        Err(error) if chosen.is_none() => {
+            warn!("Spark Connect is served only on --port. {error}");
+            Ok(None)
+        }
+        listener => listener.inspect(|listener| info!("Spark Connect is at sc://{}.", listener.address())).map(Some),
+    }
 }
 
 pub fn executor(args: ExecutorArgs) -> Result<()> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use headrace_engine::{Engine, Runner};
 use headrace_plan::job::Report;
+use headrace_plan::secrets::Secrets;
 use headrace_plan::{Error, Result, Settings};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -16,8 +17,7 @@ pub trait Host: Send + Sync {
     /// Where requests are planned, apart from the connections.
     fn planners(&self) -> &Handle;
 
-    /// For one request. Whoever stops the work from outside cancels `cancel`.
-    fn work(&self, name: String, cancel: CancellationToken) -> Box<dyn Work>;
+    fn work(&self, request: Request) -> Box<dyn Work>;
 
     /// Whether tasks run in this process, for one client.
     fn is_private(&self) -> bool;
@@ -34,6 +34,18 @@ pub trait Host: Send + Sync {
     }
 }
 
+pub struct Request {
+    /// The program's.
+    pub name: String,
+    /// Whoever stops the work from outside cancels this.
+    pub cancel: CancellationToken,
+    /// It asks about a plan, as `explain` does, and so need not wait for an executor.
+    pub is_question: bool,
+    /// What the plans that it has translated so far must not show.
+    pub secrets: Box<dyn Fn() -> Secrets + Send + Sync>,
+}
+
+/// Runs one request's queries.
 #[async_trait]
 pub trait Work: Send + Sync {
     fn runner(&self) -> &dyn Runner;

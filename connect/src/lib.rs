@@ -33,7 +33,7 @@ mod uses;
 
 use spark_connect_proto as wire;
 
-pub use host::{Host, Work};
+pub use host::{Host, Request, Work};
 pub use local::Local;
 pub use service::Server;
 

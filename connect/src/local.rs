@@ -8,10 +8,9 @@ use headrace_engine::{Embedded, Engine, Resources, Runner, Threads};
 use headrace_plan::{Result, Settings};
 use headrace_proto::{Address, Credentials, Node, Token};
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
 
 use crate::run::unheard_events;
-use crate::{Host, Server, Work};
+use crate::{Host, Request, Server, Work};
 
 /// Listens on a free port of the loopback interface, for whoever has `token`.
 pub struct Local {
@@ -71,7 +70,7 @@ impl Host for LocalHost {
         &self.planners
     }
 
-    fn work(&self, _: String, _: CancellationToken) -> Box<dyn Work> {
+    fn work(&self, _: Request) -> Box<dyn Work> {
         Box::new(Embedded { engine: Arc::clone(&self.engine), cores: self.resources.cores, events: unheard_events() })
     }
 

@@ -16,7 +16,7 @@ use crate::cache::Stored;
 use crate::session::ClientSession;
 use crate::translate::Translator;
 use crate::uses::{Query, Uses};
-use crate::{Host, Work, wire};
+use crate::{Host, Request, Work, wire};
 
 pub struct Run {
     pub session: Arc<ClientSession>,
@@ -42,6 +42,7 @@ impl Run {
     pub fn spawn<T, F, W>(
         session: &Arc<ClientSession>,
         cancel: CancellationToken,
+        is_question: bool,
         work: W,
     ) -> impl Future<Output = Result<T, Status>> + use<T, F, W>
     where
@@ -49,7 +50,7 @@ impl Run {
         F: Future<Output = Result<T>> + Send + 'static,
         W: FnOnce(Arc<Self>) -> F + Send + 'static,
     {
-        let run = Arc::new(Self::new(Arc::clone(session), cancel));
+        let run = Arc::new(Self::new(Arc::clone(session), cancel, is_question));
         let planners = run.host.planners().clone();
         let whole = async move {
             let outcome = AssertUnwindSafe(work(Arc::clone(&run))).catch_unwind().await;
@@ -62,12 +63,15 @@ impl Run {
         task.map(|joined| joined.unwrap_or_else(|_| Err(Status::unavailable("The server is stopping."))))
     }
 
-    fn new(session: Arc<ClientSession>, cancel: CancellationToken) -> Self {
+    fn new(session: Arc<ClientSession>, cancel: CancellationToken, is_question: bool) -> Self {
         let state = session.state.lock();
         let name = state.secrets.redact(state.setting("spark.app.name").unwrap_or_default());
         let (host, spec) = (Arc::clone(&state.host), JobSpec::of_statements(&name, "", state.working_dir.clone()));
         drop(state);
-        let (work, events) = (host.work(name, cancel.clone()), unheard_events());
+        let owner = Arc::clone(&session);
+        let secrets = Box::new(move || owner.state.lock().secrets.clone());
+        let (work, events) =
+            (host.work(Request { name, cancel: cancel.clone(), is_question, secrets }), unheard_events());
         Self { session, host, spec, report: Mutex::default(), held: Mutex::default(), work, events, cancel }
     }
 

@@ -103,7 +103,12 @@ impl SparkConnectService for Server {
         if Arc::ptr_eq(&known, &operation) {
             let plan = request.plan.unwrap_or_default();
             let work =
-                Run::spawn(&session, operation.cancel.clone(), |run| async move { run.execute(plan, &known).await });
+                Run::spawn(
+                    &session,
+                    operation.cancel.clone(),
+                    false,
+                    |run| async move { run.execute(plan, &known).await },
+                );
             tokio::spawn(async move {
                 operation.end(work.await);
                 if !is_reattachable {
@@ -188,7 +193,7 @@ impl SparkConnectService for Server {
         let question = request.analyze.ok_or_else(|| Status::unimplemented("Headrace does not know this analysis."))?;
         let cancel = session.cancel.child_token();
         let _stops_if_the_client_leaves = cancel.clone().drop_guard();
-        let answer = Run::spawn(&session, cancel, |run| async move { run.analyze(question).await }).await?;
+        let answer = Run::spawn(&session, cancel, true, |run| async move { run.analyze(question).await }).await?;
         Ok(Response::new(reply!(session, AnalyzePlanResponse { result: Some(answer) })))
     }
 

@@ -10,8 +10,10 @@
 //! new leader resumes the stored jobs, each from its last commit.
 //!
 //! `trace` keeps what each job's tasks did, which `http` serves as an API and a page, beside `metrics`.
+//! `connect` runs the queries of PySpark programs as jobs.
 
 mod cluster;
+mod connect;
 mod election;
 mod http;
 mod jobs;
@@ -35,6 +37,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::interceptor::InterceptedService;
 
 use crate::cluster::{Cluster, TaskService};
+use crate::connect::ClusterHost;
 pub use crate::election::Keeping;
 use crate::election::{Election, WhileLeading};
 use crate::http::{RelayService, Site};
@@ -46,6 +49,8 @@ pub struct SchedulerOptions {
     pub node: Node,
     pub port: u16,
     pub http_port: u16,
+    /// For Spark Connect alone, which `port` serves too.
+    pub connect: Option<Listener>,
     pub resources: Resources,
     /// Every job's defaults, and the only store endpoints and keys that a job may use.
     pub settings: Settings,
@@ -74,7 +79,7 @@ impl Scheduler {
 
     /// Serves until `stop` is done, then leaves the running jobs to the next leader, or ends those that none could resume.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let SchedulerOptions { resources, settings, node: Node { credentials, .. }, planners, limits, .. } =
+        let SchedulerOptions { resources, settings, node: Node { credentials, .. }, planners, limits, connect, .. } =
             self.options;
         let (listener, http_listener) = self.listeners;
         let engine = Arc::new(Engine::new(&resources, &settings)?);
@@ -96,11 +101,23 @@ impl Scheduler {
         });
         let relay = RelayServer::new(RelayService::new(&site)).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let services = services.add_service(InterceptedService::new(relay, credentials.node_guard()));
+        let host = Arc::new(ClusterHost { registry: Arc::clone(&registry), driver: Arc::clone(&driver) });
+        let folder = std::env::current_dir().unwrap_or_else(|_| "/".into());
+        let spark = headrace_connect::Server::new(host, driver.settings.clone(), folder);
+        let services = services.add_service(spark.clone().service(&credentials));
+        let serve_connect = async {
+            match connect {
+                Some(listener) => spark.clone().serve(listener, credentials.clone()).await,
+                None => std::future::pending().await,
+            }
+        };
         self.election.prepare(&registry, &driver).await?;
         let candidate = LeaderInfo { address: self.address, http_url: self.http_url, epoch: 0 };
         let stopping = CancellationToken::new();
         let stop = async {
             stop.await;
+            // While executors can still be told to stop, so that writes and caches are cleared.
+            spark.close().await;
             stopping.cancel();
             std::future::pending().await
         };
@@ -108,6 +125,7 @@ impl Scheduler {
             ended = services.serve_with_incoming(listener.incoming()) => ended.map_err(Error::failed),
             ended = axum::serve(http_listener, http::router(&site)) => ended.map_err(Error::failed),
             ended = self.election.run(&registry, &driver, candidate, &stopping) => ended,
+            ended = serve_connect => ended,
             never = stop => never,
         }
     }

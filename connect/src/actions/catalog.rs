@@ -132,10 +132,8 @@ impl Run {
                 return Ok(Rows::none());
             }
             CatType::GetCreateTableString(own) => {
-                let sql = Sql {
-                    text: format!("SHOW CREATE TABLE {}", parse_table_name(&own.table_name)?),
-                    frames: Default::default(),
-                };
+                let sql =
+                    Sql { text: format!("SHOW CREATE TABLE {}", parse_table_name(&own.table_name)?), ..Sql::default() };
                 return self.statement(sql.parse()?).await;
             }
             // The planner takes its statistics from the files.

@@ -35,7 +35,7 @@ impl Run {
         match self.job().unless_cancelled(translation).await?.statement {
             Statement::Query(rows) => {
                 let rows = under_settings(rows, snapshot.settings.clone());
-                let sql = Sql { text: words, frames: Default::default() };
+                let sql = Sql { text: words, ..Sql::default() };
                 let (relation, uses) = self.translate(|own| Ok(own.pinned_sql(rows, sql)))?;
                 let query = Query { relation: with_views_under(&self.snapshot().settings, relation), uses };
                 self.columns(&query).await?;

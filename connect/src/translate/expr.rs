@@ -112,7 +112,7 @@ impl Translator<'_> {
 
     fn column(&self, name: &str, frame: Option<FrameId>) -> Result<Expr> {
         let parts = name_parts(name)?;
-        let is_framed = |frame: &FrameId| ![Unframed::All, Unframed::One(*frame)].contains(&self.unframed);
+        let is_framed = |frame: &FrameId| matches!(&self.unframed, Unframed::Some(plain) if !plain.contains(frame));
         Ok(match frame.filter(|frame| is_framed(frame) && parts[0] != "_metadata") {
             Some(frame) => FrameExpr::Column { frame, parts }.into(),
             None => Expr::Column { parts, position: None },

@@ -7,13 +7,12 @@ use headrace_plan::{DataType, Dialect, Error, Expr, Literal, Result};
 use itertools::Itertools;
 
 use super::{Translator, by_types, double, lambda, null, unsupported};
-use crate::types::{ddl, is_json, parse_type};
 use crate::wire;
 
 impl Translator<'_> {
     pub(super) fn call(&mut self, name: &str, arguments: &[wire::Expression], distinct: bool) -> Result<Expr> {
         let mut call = Call { distinct, ..Call::new(name, self.exprs(arguments)?) };
-        let renamed = match (call.name.as_str(), call.args.as_mut_slice()) {
+        let renamed = match (call.name.as_str(), call.args.as_slice()) {
             ("when", [_, _, ..]) => return Ok(case(call.args)),
             ("in", [_]) => return Ok(Expr::Literal(Literal::Boolean(false))),
             ("product", [_]) => return Ok(product(call.args, None)),
@@ -27,17 +26,6 @@ impl Translator<'_> {
             ("==", _) => "=",
             ("mean" | "average", _) => "avg",
             ("distributed_sequence_id", []) => "monotonically_increasing_id",
-            ("from_json" | "from_csv" | "from_xml", [_, Expr::Literal(Literal::String(schema)), ..])
-                if is_json(schema) =>
-            {
-                *schema = ddl(&parse_type(schema)?);
-                name
-            }
-            // Clients always add a seed, which these functions do not take.
-            ("uuid", [_]) | ("shuffle", [_, _]) => {
-                call.args.pop();
-                name
-            }
             ("nth_value", [_, _, _]) | ("lag" | "lead", [_, _, _, _]) => {
                 let Some(Expr::Literal(Literal::Boolean(ignore_nulls))) = call.args.pop() else {
                     return Err(Error::invalid(format!("The last argument of `{name}` must be True or False.")));

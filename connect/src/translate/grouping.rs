@@ -1,6 +1,6 @@
 //! `groupBy` and its like, and the filters and sorts that may aggregate over the same groups.
 
-use headrace_plan::dataframe::FrameRelation;
+use headrace_plan::dataframe::{FrameId, FrameRelation};
 use headrace_plan::expr::SortKey;
 use headrace_plan::relation::{ExprGroup, GroupBy, Pivot, Select};
 use headrace_plan::{Error, Expr, Relation, Result};
@@ -63,7 +63,7 @@ impl Translator<'_> {
         self.over(
             required(filter.input.as_deref())?,
             |translator| translator.expr(condition),
-            |select, condition| Relation::Select(Box::new(Select { having: Some(condition), ..select })),
+            |select, condition| Relation::Select(Box::new(having(select, condition))),
             Relation::filter,
         )
     }
@@ -92,13 +92,39 @@ impl Translator<'_> {
     ) -> Result<Relation> {
         let before = self.aggregates;
         let plain = clause(self)?;
-        match &source.rel_type {
-            Some(RelType::Aggregate(aggregate)) if self.aggregates > before && aggregate.pivot.is_none() => {
-                let id = frame_id(source);
-                let clause = self.unframed(id.map_or(Unframed::None, Unframed::One), clause)?;
-                Ok(identified(id, joined(self.grouped(aggregate)?, clause)))
-            }
-            _ => Ok(FrameRelation::Reaching { input: self.relation(source)?, body: above(input(0), plain) }.into()),
+        if self.aggregates == before || !is_grouping(source) {
+            return Ok(FrameRelation::Reaching { input: self.relation(source)?, body: above(input(0), plain) }.into());
         }
+        let (select, ids) = self.grouping(source)?;
+        let clause = self.unframed(Unframed::Some(ids.clone()), clause)?;
+        Ok(ids.into_iter().fold(joined(select, clause), |input, id| identified(Some(id), input)))
     }
+
+    /// A grouping and the filters above it as one query, with the DataFrames that it stands for.
+    fn grouping(&mut self, source: &wire::Relation) -> Result<(Select, Vec<FrameId>)> {
+        let (select, mut ids) = match &source.rel_type {
+            Some(RelType::Aggregate(aggregate)) => (self.grouped(aggregate)?, Vec::new()),
+            Some(RelType::Filter(filter)) => {
+                let (select, ids) = self.grouping(required(filter.input.as_deref())?)?;
+                let condition = required(filter.condition.as_ref())?;
+                (having(select, self.unframed(Unframed::Some(ids.clone()), |own| own.expr(condition))?), ids)
+            }
+            _ => return required(None),
+        };
+        ids.extend(frame_id(source));
+        Ok((select, ids))
+    }
+}
+
+fn is_grouping(source: &wire::Relation) -> bool {
+    match &source.rel_type {
+        Some(RelType::Aggregate(aggregate)) => aggregate.pivot.is_none(),
+        Some(RelType::Filter(filter)) => filter.input.as_deref().is_some_and(is_grouping),
+        _ => false,
+    }
+}
+
+fn having(mut select: Select, condition: Expr) -> Select {
+    select.having = select.having.into_iter().chain([condition]).reduce(|left, right| Expr::call("and", [left, right]));
+    select
 }

@@ -45,10 +45,8 @@ pub struct Translator<'a> {
     pub aggregates: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 pub enum Unframed {
-    None,
-    One(FrameId),
+    Some(Vec<FrameId>),
     All,
 }
 
@@ -59,7 +57,7 @@ impl<'a> Translator<'a> {
             state,
             uses: Uses::default(),
             references: HashMap::new(),
-            unframed: Unframed::None,
+            unframed: Unframed::Some(Vec::new()),
             aggregates: 0,
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use headrace_engine::substitute;
 use headrace_plan::dataframe::{FrameRelation, Pinned};
 use headrace_plan::{Dialect, Error, Expr, Literal, Relation, Result, Statement};
+use headrace_sql::{Constants, StatementText};
 use itertools::Itertools;
 
 use super::literal::literal;
@@ -16,16 +17,18 @@ use crate::wire::expression::ExprType;
 use crate::wire::relation::RelType;
 
 /// A statement with its arguments in place.
+#[derive(Default)]
 pub struct Sql {
     pub text: String,
+    pub constants: Constants,
     /// The DataFrames that it names, as in `spark.sql("... {df}", df=df)`.
     pub frames: BTreeMap<String, Relation>,
 }
 
 impl Sql {
     pub fn parse(&self) -> Result<Statement> {
-        match <[Statement; 1]>::try_from(headrace_sql::parse_script(&self.text, Dialect::Spark)?) {
-            Ok([statement]) => Ok(statement),
+        match <[StatementText; 1]>::try_from(headrace_sql::split_statements(&self.text, Dialect::Spark)?) {
+            Ok([only]) => headrace_sql::parse_in_session(only.text, only.start, Dialect::Spark, self.constants.clone()),
             Err(all) if all.is_empty() => {
                 Err(Error::analysis("PARSE_EMPTY_STATEMENT", "There is no statement to run."))
             }
@@ -58,7 +61,7 @@ impl Translator<'_> {
             let Some(RelType::SubqueryAlias(alias)) = &reference.rel_type else { return required(None) };
             frames.insert(alias.alias.to_lowercase(), shared(self.input(&alias.input)?));
         }
-        Ok(Sql { text, frames })
+        Ok(Sql { text, frames, constants: self.state.engine.scope.constants() })
     }
 
     fn argument(&mut self, value: &wire::Expression) -> Result<String> {
@@ -76,7 +79,7 @@ impl Translator<'_> {
         }
     }
 
-    pub fn pinned_sql(&mut self, query: Relation, Sql { text, frames }: Sql) -> Relation {
+    pub fn pinned_sql(&mut self, query: Relation, Sql { text, frames, .. }: Sql) -> Relation {
         self.pinned(query, possible_names(&text).map(str::to_owned), frames)
     }
 
