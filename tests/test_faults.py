@@ -152,7 +152,7 @@ class Run:
         victim.signal(signal.Signals[self.how])
         shutil.rmtree(self.folder / victim.name)
         self.check_answer()
-        if not self.point.startswith("write"):
+        if self.point != "write":
             again = [old for old in self.proxy.requests if old.path == trap.request.path and old.node != victim.name]
             assert any(old.at > trap.request.at for old in again), "no other executor did the lost work"
         self.wake(victim, trap, lambda log: log.count("Joined") > 1)
@@ -162,15 +162,18 @@ class Run:
         victim = self.cluster.leader
         struck_at = time.monotonic()
         victim.signal(signal.Signals[self.how])
-        if self.point == "local commit":
-            wait_until(lambda: self.cluster.leader is not victim, PATIENCE)
-            fcntl.flock(self.lock, fcntl.LOCK_UN)
         wait_until(lambda: self.cluster.leader is not victim, PATIENCE)
+        elected_at = time.monotonic()
+        if self.point == "local commit":
+            fcntl.flock(self.lock, fcntl.LOCK_UN)
         assert "took the job over" in self.check_answer()
         assert self.cluster.headrace.jobs("list")[0]["takeovers"] >= 1
         # The job reads its first stage again unless it had committed, and then an executor writes or reads `t`.
-        work = [new.at for new in self.proxy.requests if new.node.startswith("executor") and new.at > struck_at + 4]
+        work = [new.at for new in self.proxy.requests if new.node.startswith("executor") and new.at > elected_at]
         self.resumed_after = min(work, default=time.monotonic()) - struck_at
+        print(
+            f"\n{self.seed}: a new leader after {elected_at - struck_at:.1f} s, work after {self.resumed_after:.1f} s"
+        )
         self.wake(victim, trap, lambda log: "standby" in log.partition("no longer leads")[2])
 
     def wake(self, victim, trap, has_recovered):

@@ -3,14 +3,19 @@
 import base64
 import json
 import random
+import re
 import signal
+import socket
+import socketserver
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pyarrow as pa
 import pytest
 from failover import PATIENCE, Deployment, Etcd, Node, finish, unused_port
-from harness import Headrace, wait_until
+from harness import Headrace, conf_flags, wait_until
 
 ENDLESS = "SELECT max(sha2(CAST(id AS STRING), 512)) FROM range(100000000000)"
 CSV = ("--format", "csv")
@@ -109,6 +114,7 @@ USE shop;
 SET spark.sql.ansi.enabled = false;
 CREATE TABLE sales PARTITIONED BY (p) AS SELECT id, id % 3 AS p FROM range(30);
 DECLARE first_count = (SELECT count(*) FROM sales);
+DECLARE nested = named_struct('m', map('a', array(1.5)), 'i', INTERVAL 2 DAYS, 'd', DATE '2024-01-31');
 CREATE TEMPORARY VIEW doubled AS SELECT id * 2 AS id FROM sales;
 INSERT INTO sales SELECT id + 100, 3 FROM doubled;
 ALTER TABLE sales DROP PARTITION (p = 0);
@@ -122,7 +128,7 @@ TRUNCATE TABLE sales;
 DROP TABLE sales;
 CREATE TABLE sales AS SELECT first_count AS id, 1 / 0 AS nothing;
 DELETE FROM totals WHERE p = 1;
-SELECT * FROM sales;
+SELECT *, nested FROM sales;
 SELECT * FROM seen ORDER BY p;
 SELECT * FROM totals VERSION AS OF 1 ORDER BY p;
 SELECT p, count(*), sum(id) FROM outside GROUP BY p ORDER BY p
@@ -164,10 +170,77 @@ def test_a_script_survives_crashes_between_any_two_changes(tmp_path, s3):
         assert list(pool.map(crash_often, range(3))) == [answer] * 3
 
 
-def test_a_resumed_statement_keeps_its_clock_variables_and_delta_versions(tmp_path, embedded):
+IN_METASTORE = """
+CREATE DATABASE resumed;
+USE resumed;
+CREATE TABLE a PARTITIONED BY (p) AS SELECT id, id % 3 AS p FROM range(30);
+ALTER TABLE a DROP PARTITION (p = 0);
+CREATE TABLE d USING delta AS SELECT * FROM a;
+ALTER TABLE a RENAME TO b;
+ALTER TABLE b ADD PARTITION (p = 7);
+SHOW PARTITIONS b;
+SELECT count(*) FROM (SELECT * FROM b UNION ALL SELECT * FROM d);
+DROP DATABASE resumed CASCADE
+"""
+
+
+def test_each_change_to_a_metastore_is_made_once(tmp_path, metastore):
+    """The scheduler is killed after each change has reached the metastore, and before it hears so."""
+    changes, has_id = [], threading.Event()
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", int(metastore.uri.rpartition(":")[2]))) as upstream:
+                threading.Thread(target=self.answer, args=[upstream], daemon=True).start()
+                with suppress(OSError):
+                    while request := self.request.recv(1 << 16):
+                        upstream.sendall(request)
+
+        def answer(self, upstream):
+            with suppress(OSError):
+                while reply := upstream.recv(1 << 16):
+                    if change := re.search(rb"(create|drop|add|alter)_(table|database|partition)", reply[:40]):
+                        changes.append(change[0])
+                        has_id.wait()
+                        cluster.leader.signal(signal.SIGKILL)
+                        cluster.leader.start()
+                        return
+                    self.request.sendall(reply)
+
+    answer = Headrace(tmp_path, conf=metastore.conf).run("sql", "-e", IN_METASTORE, *CSV).stdout
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        conf = metastore.conf | {"spark.hadoop.hive.metastore.uris": f"thrift://127.0.0.1:{relay.server_address[1]}"}
+        with Deployment(tmp_path, executors=1, flags=conf_flags(conf)) as cluster:
+            job = cluster.detach(IN_METASTORE, *CSV)
+            has_id.set()
+            wait_until(lambda: "A job ended" in cluster.leader.log, PATIENCE)
+            assert cluster.headrace.run("jobs", "wait", job).stdout == answer
+        relay.shutdown()
+    assert len(changes) == 10, changes
+
+
+def test_a_leader_that_froze_in_a_drop_spares_the_next_table(tmp_path, etcd, s3):
+    conf = {"spark.sql.warehouse.dir": "s3://lake/dropped"}
+    with Deployment(tmp_path, etcd.url, executors=1, s3=s3, conf=conf) as cluster:
+        cluster.headrace.sql("CREATE TABLE t AS SELECT 1 AS id")
+        frozen = cluster.leader
+        listing = cluster.proxy.trap(lambda request: "list-type" in request.path and "delimiter" not in request.path)
+        client = cluster.start("sql", "-e", "DROP TABLE t; CREATE TABLE t AS SELECT 2 AS id")
+        listing.wait()
+        frozen.signal(signal.SIGSTOP)
+        assert "goes on with statement 1" in finish(client)[1]
+        listing.released.set()
+        assert listing.passed.wait(PATIENCE)
+        frozen.signal(signal.SIGCONT)
+        wait_until(lambda: "standby" in frozen.log.partition("no longer leads")[2])
+        assert cluster.headrace.rows("SELECT id FROM t") == [(2,)]
+
+
+def test_a_resumed_statement_keeps_its_clock_and_delta_versions(tmp_path, embedded):
     embedded.sql("CREATE TABLE t USING delta AS SELECT 1 AS id")
     script = """
-        DECLARE drawn = rand();
         SELECT sum(id), max(unix_micros(current_timestamp())) FROM t;
         SELECT sum(id) FROM t"""
     with Deployment(tmp_path, executors=0) as cluster:

@@ -5,6 +5,7 @@
 //! either finishes that change or prevents it.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 
 use arrow::ipc::reader::StreamReader;
@@ -82,6 +83,10 @@ impl Intent {
         settings: &Arc<Settings>,
         journal: &dyn Journal,
     ) -> Result<Option<Outcome>> {
+        while_current(journal, Box::pin(self.conclude(stores, settings))).await
+    }
+
+    async fn conclude(self, stores: &Arc<Stores>, settings: &Arc<Settings>) -> Result<Option<Outcome>> {
         let has_committed = match &self.write {
             Some(Write::Folder(write)) => write.settle_folder(stores).await?,
             Some(Write::Delta(write, version)) => headrace_delta::write::settle(stores, write, *version).await?,
@@ -92,13 +97,23 @@ impl Intent {
             let registry = registry.open(stores, settings)?;
             for step in ending.steps {
                 if let Some(step) = step.remainder(registry.as_ref()).await? {
-                    journal.check()?;
                     step.take(registry.as_ref(), stores, settings).await?;
                 }
             }
         }
         ending.outcome.read().map(Some)
     }
+}
+
+/// Abandons `work` as a crash would, once the driver may have been replaced. One that wakes from a freeze then
+/// sends no further request, such as one to delete a table that its successor has since made again.
+pub(crate) async fn while_current<T>(journal: &dyn Journal, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut work = pin!(work);
+    std::future::poll_fn(|context| {
+        journal.check()?;
+        work.as_mut().poll(context)
+    })
+    .await
 }
 
 impl StoredOutcome {

@@ -19,7 +19,7 @@ use itertools::Itertools;
 
 use crate::commands::Run;
 use crate::entry::{CATALOG, Content, Database, Definition, Entry, Name, ViewText};
-use crate::journal::Journal;
+use crate::journal::{Journal, while_current};
 use crate::registry::Registry;
 use crate::runner::{Outcome, QueryRunner};
 use crate::steps::RegistryAddress;
@@ -68,7 +68,12 @@ impl SessionCatalog {
     }
 
     pub async fn run(&self, command: Command, runner: &dyn QueryRunner) -> Result<Outcome> {
-        Run::new(self, runner, false).command(command).await
+        let run = Run::new(self, runner, false);
+        let work = Box::pin(run.command(command));
+        match self.journal.as_deref().filter(|journal| journal.is_durable()) {
+            Some(journal) => while_current(journal, work).await,
+            None => work.await,
+        }
     }
 
     /// The plan that `command` would run first, if it runs any. Nothing is changed.

@@ -38,7 +38,6 @@ impl Run<'_> {
         self.note(None, Some(outcome)).await?;
         let (registry, steps) = (self.catalog.registry()?, std::mem::take(&mut *self.steps.lock()));
         for step in steps {
-            self.catalog.journal.iter().try_for_each(|journal| journal.check())?;
             step.take(registry.as_ref(), &self.catalog.stores, self.settings()).await?;
         }
         Ok(())

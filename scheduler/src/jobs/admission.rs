@@ -10,6 +10,7 @@ use headrace_plan::{Error, ErrorKind, Result};
 use headrace_proto::jobs::{JobId, Submission};
 use tokio::sync::oneshot;
 use tonic::Status;
+use tracing::warn;
 
 use super::record::Traits;
 use super::relay::Owner;
@@ -72,7 +73,14 @@ impl Registry {
                 }
                 job.save(is_durable.then(|| checkpoint.clone())).await
             };
-            let stored = stored.await;
+            let stored = match stored.await {
+                // Only its history needs the store, so a full disk does not stop it.
+                Err(error) if !is_durable && job.term.check().is_ok() => {
+                    warn!(job = %job.id, "The job could not be stored. {error}");
+                    Ok(())
+                }
+                stored => stored,
+            };
             let is_accepted = stored.is_ok();
             job.history.send_modify(|history| history.is_accepted = Some(is_accepted));
             if !is_accepted {

@@ -187,3 +187,44 @@ impl Relay {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use headrace_plan::ErrorKind;
+    use headrace_proto::jobs::JobId;
+
+    use super::super::registry::Term;
+    use super::*;
+    use crate::store::Nowhere;
+
+    fn two_jobs() -> [Arc<JobRecord>; 2] {
+        let (over, drivers, counters) = Default::default();
+        let term = Arc::new(Term { store: Arc::new(Nowhere), over, elected: None, drivers, counters });
+        [(); 2].map(|()| Arc::new(JobRecord::new(&term, JobId::random(), String::new(), Default::default())))
+    }
+
+    /// Runs `work` as the job, and gives its end of the relay afterwards.
+    async fn run(record: &Arc<JobRecord>, work: impl Future<Output = Result<Report>> + Send + 'static) -> Desk {
+        let (mut relay, desk) = Relay::new(record);
+        let outcome = relay.serve(tokio::spawn(work), mpsc::channel(1).1).await;
+        relay.finish(outcome).await;
+        desk
+    }
+
+    #[tokio::test]
+    async fn a_panic_fails_only_its_job() {
+        let [faulty, sound] = two_jobs();
+        run(&faulty, async { panic!("on purpose") }).await;
+        run(&sound, async { Ok(Report::default()) }).await;
+        assert_eq!(faulty.status().outcome.unwrap().unwrap_err().kind, ErrorKind::Internal);
+        assert_eq!(sound.status().state(), "succeeded");
+    }
+
+    #[tokio::test]
+    async fn a_job_that_ignores_a_kill_ends_and_can_commit_nothing() {
+        let [stuck, _] = two_jobs();
+        let (desk, ()) = tokio::join!(run(&stuck, std::future::pending()), stuck.kill());
+        assert_eq!(stuck.status().state(), "killed");
+        assert!(desk.keep(Checkpoint::start()).await.is_err());
+    }
+}
