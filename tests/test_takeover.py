@@ -116,6 +116,7 @@ CREATE TABLE sales PARTITIONED BY (p) AS SELECT id, id % 3 AS p FROM range(30);
 DECLARE first_count = (SELECT count(*) FROM sales);
 DECLARE nested = named_struct('m', map('a', array(1.5)), 'i', INTERVAL 2 DAYS, 'd', DATE '2024-01-31');
 CREATE TEMPORARY VIEW doubled AS SELECT id * 2 AS id FROM sales;
+CACHE TABLE sales;
 INSERT INTO sales SELECT id + 100, 3 FROM doubled;
 ALTER TABLE sales DROP PARTITION (p = 0);
 ALTER TABLE sales ADD COLUMNS (note STRING);

@@ -8,6 +8,7 @@ use headrace_plan::job::{Event, Program, Progress, Report, ResultFormat};
 use headrace_plan::relation::Options;
 use headrace_plan::secrets::Secrets;
 use headrace_plan::settings::ANSI;
+use headrace_plan::statement::SessionStatement;
 use headrace_plan::{Command, Dialect, Error, Expr, JobSpec, Relation, Result, Settings, Statement};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -202,9 +203,11 @@ impl Job<'_> {
         let step = Step::new(self, session)?;
         let drops_view = dropped_view(&statement)
             .is_some_and(|name| !self.spec.explain && session.scope.temp_views.contains_key(&name.to_lowercase()));
+        // What a check looked at may be gone by now.
+        let is_change = matches!(&statement, Statement::Session(own) if !matches!(own, SessionStatement::Check(_)));
         if let Some(change) = journal.recall(index, &statement, &step.semantics)? {
             session.apply(change)?;
-        } else if (drops_view || matches!(statement, Statement::Session(_)))
+        } else if (drops_view || is_change)
             && let StepOutcome::Changed(change) = step.run(statement).await?
         {
             session.apply(change)?;
