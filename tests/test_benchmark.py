@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -42,3 +43,19 @@ def test_fingerprints_notice_one_wrong_row(changed, fault):
         db.execute("CREATE TABLE t AS SELECT range AS id, range / 7 AS x FROM range(100000)")
         difference = fingerprint(db.sql(changed)).difference_from(fingerprint(db.sql("SELECT * FROM t")))
     assert difference is None if fault is None else fault in difference
+
+
+def test_tpch_gives_duckdbs_answers(tmp_path):
+    # The queries come from Sail's environment, which is kept between runs.
+    (tmp_path / "environments").symlink_to(kept_environments())
+    options = ["--suite", "tpch", "--scale", "0.1", "--memory", "4", "--cache", tmp_path, "--bin", BINARY]
+    command = [sys.executable, "-m", "benchmarks", *options, "--engines", "headrace-cluster,headrace"]
+    done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "| q22 " in done.stdout
+
+
+def kept_environments():
+    folder = Path.home() / ".cache/headrace/bench/environments"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::execution::SessionState;
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
+use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 use headrace_functions::errors::OrError;
 use headrace_operators::Mode;
@@ -23,20 +24,21 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    fn state(&self, settings: &Settings) -> SessionState {
-        let partitions = settings.count(&PARTITIONS).unwrap_or(self.cores);
-        self.engine.state(Engine::config(settings, partitions, Mode::Pipelined), Mode::Pipelined).build()
+    fn config(&self, settings: &Settings) -> SessionConfig {
+        Engine::config(settings, settings.count(&PARTITIONS).unwrap_or(self.cores), Mode::Pipelined)
     }
 }
 
 #[async_trait]
 impl Runner for Embedded {
     async fn plan(&self, plan: &LogicalPlan, settings: &Settings) -> Result<Arc<dyn ExecutionPlan>> {
-        self.state(settings).create_physical_plan(plan).await.or_error()
+        self.engine.state(self.config(settings), Mode::Pipelined).build().create_physical_plan(plan).await.or_error()
     }
 
     async fn execute(&self, plan: Arc<dyn ExecutionPlan>, settings: &Settings) -> Result<Batches> {
-        let batches = execute_stream(Arc::clone(&plan), self.state(settings).task_ctx()).or_error()?;
+        let context = TaskContext::default().with_session_config(self.config(settings));
+        let context = Arc::new(context.with_runtime(Arc::clone(&self.engine.runtime)));
+        let batches = execute_stream(Arc::clone(&plan), context).or_error()?;
         let events = self.events.clone();
         let reporter = SpawnedTask::spawn(async move {
             loop {

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::physical_plan::{ExecutionPlan, Statistics, StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 use headrace_operators::unpacks_blocks;
 use headrace_plan::job::Reading;
+use headrace_storage::{FILTERED_ROWS, FileScanExec, SKIPPED_ROWS};
 
 pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -25,9 +26,14 @@ fn sources(plan: &dyn ExecutionPlan) -> Vec<&dyn ExecutionPlan> {
     plan.children().into_iter().flat_map(|child| sources(child.as_ref())).collect()
 }
 
-fn estimate(plan: &dyn ExecutionPlan, pick: impl Fn(&Statistics) -> Option<&usize>) -> u64 {
-    let statistics = |source| StatisticsContext::new().compute(source, &StatisticsArgs::new()).ok();
-    sources(plan).into_iter().filter_map(statistics).filter_map(|all| pick(&all).map(|value| *value as u64)).sum()
+fn expected_rows(source: &dyn ExecutionPlan) -> u64 {
+    let stated =
+        || StatisticsContext::new().compute(source, &StatisticsArgs::new()).ok()?.num_rows.get_value().copied();
+    source.downcast_ref::<FileScanExec>().map_or_else(|| stated().unwrap_or(0) as u64, FileScanExec::unfiltered_rows)
+}
+
+fn count(plan: &dyn ExecutionPlan, metric: &str) -> usize {
+    plan.metrics().and_then(|metrics| metrics.sum_by_name(metric)).map_or(0, |sum| sum.as_usize())
 }
 
 /// A shuffle of blocks does not know how many rows it holds, so those that come out of the blocks count instead.
@@ -35,7 +41,7 @@ fn rows_read(plan: &dyn ExecutionPlan) -> usize {
     let children = plan.children();
     let reads_shuffled_blocks = unpacks_blocks(plan) && children.iter().all(|child| is_source(child.as_ref()));
     if reads_shuffled_blocks || is_source(plan) {
-        return output_rows(plan);
+        return output_rows(plan) + count(plan, FILTERED_ROWS);
     }
     children.iter().map(|child| rows_read(child.as_ref())).sum()
 }
@@ -45,8 +51,9 @@ fn output_rows(plan: &dyn ExecutionPlan) -> usize {
 }
 
 pub fn reading(plan: &dyn ExecutionPlan) -> Reading {
-    let arrived: usize = sources(plan).into_iter().map(output_rows).sum();
-    let expected = estimate(plan, |statistics| statistics.num_rows.get_value());
+    let passed = |source| output_rows(source) + count(source, FILTERED_ROWS) + count(source, SKIPPED_ROWS);
+    let arrived: usize = sources(plan).into_iter().map(passed).sum();
+    let expected: u64 = sources(plan).into_iter().map(expected_rows).sum();
     let fraction = if expected == 0 { 0.0 } else { (arrived as f32 / expected as f32).min(1.0) };
     Reading { rows: rows_read(plan) as u64, fraction }
 }

@@ -64,7 +64,7 @@ fn allowed_memory() -> u64 {
 
 pub struct Engine {
     pub stores: Arc<Stores>,
-    runtime: Arc<RuntimeEnv>,
+    pub(crate) runtime: Arc<RuntimeEnv>,
     scratch: Scratch,
 }
 

@@ -15,7 +15,7 @@ use headrace_plan::settings::{self, Setting};
 use headrace_plan::{Error, Field, Result};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::reader::Reader;
+pub(crate) use self::reader::{Dropped, Reader};
 use crate::conform::Conformer;
 use crate::format::{FileFormat, Format};
 use crate::index::DataFile;

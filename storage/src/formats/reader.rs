@@ -31,7 +31,15 @@ pub(crate) struct Reader {
     pub(super) sieve: Sieve,
     pub(super) batch_size: usize,
     pub(super) runtime: Arc<RuntimeEnv>,
-    pub(super) skipped_rows: Count,
+    pub(super) dropped: Dropped,
+}
+
+/// The rows that a scan does not give.
+#[derive(Default)]
+pub(crate) struct Dropped {
+    /// Those that bounds ruled out, and that were never read.
+    pub skipped: Count,
+    pub filtered: Count,
 }
 
 impl Reader {
@@ -42,7 +50,7 @@ impl Reader {
         key_filters: &[(usize, PhysicalExprRef)],
         batch_size: usize,
         runtime: Arc<RuntimeEnv>,
-        skipped_rows: Count,
+        dropped: Dropped,
     ) -> Result<Self> {
         let fields = request.wanted_fields();
         let schema_of = |columns: &[usize]| to_arrow_schema(&fields).project(columns).map(Arc::new).or_error();
@@ -70,7 +78,7 @@ impl Reader {
             }
             tests.push(Test { columns, schema, filter: Arc::clone(filter), is_optional: true, cost: KEY_FILTER_COST });
         }
-        Ok(Self { request, conditions, sieve: Sieve::new(tests), batch_size, runtime, skipped_rows })
+        Ok(Self { request, conditions, sieve: Sieve::new(tests), batch_size, runtime, dropped })
     }
 
     /// A batch with no rows may have no columns.
@@ -92,7 +100,7 @@ impl Reader {
             let values = test.columns.iter().map(|&column| rows.of(&columns[column]));
             Ok(rows.filter(&test.run(values.collect::<Result<_>>()?)?))
         })?;
-        self.skipped_rows.add(rows - passed.len());
+        self.dropped.filtered.add(rows - passed.len());
         let columns = columns[..self.request.shown].iter().map(|column| passed.of(column)).collect::<Result<_>>()?;
         Ok(Decoded { columns, rows: passed.len() })
     }

@@ -33,7 +33,8 @@ const SATURATED_REPEATS: u64 = 20;
 
 pub(super) struct Estimate {
     pub statistics: Statistics,
-    /// The size in memory of the scan's columns, before filters.
+    pub unfiltered_rows: u64,
+    /// The size in memory of those rows' columns.
     pub unfiltered_bytes: u64,
 }
 
@@ -102,6 +103,7 @@ pub(super) async fn estimate(
     let read_rows = spec.limit.filter(|_| filters.is_empty()).map_or(all_rows, |limit| all_rows.min(limit as f64));
     Estimate {
         statistics: Statistics { num_rows: Precision::Inexact(rows), total_byte_size, column_statistics },
+        unfiltered_rows: read_rows as u64,
         unfiltered_bytes: (read_rows * row_bytes as f64) as u64,
     }
 }

@@ -53,6 +53,11 @@ impl FileScanExec {
         let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
         Self { spec, splits, statistics, key_filters: Vec::new(), properties, metrics: ExecutionPlanMetricsSet::new() }
     }
+
+    /// About how many rows the whole scan has to go through.
+    pub fn unfiltered_rows(&self) -> u64 {
+        self.spec.all_rows
+    }
 }
 
 impl ScanSpec {

@@ -27,6 +27,10 @@ use crate::index::DataFile;
 use crate::prune::{Pruner, columns_of};
 use crate::table::{FileTable, Origin};
 
+/// The metrics that count the rows that bounds ruled out, and those that were read and failed a filter.
+pub const SKIPPED_ROWS: &str = "skipped_rows";
+pub const FILTERED_ROWS: &str = "filtered_rows";
+
 /// A session's extension. With it, a scan has a multiple of the target's partitions if each would read more than this.
 #[derive(Debug, Clone, Copy)]
 pub struct BytesPerTask(pub u64);
@@ -40,6 +44,8 @@ struct ScanSpec {
     filters: Vec<Vec<u8>>,
     /// The most rows that any partition need give.
     limit: Option<usize>,
+    /// About how many rows there are before any filter.
+    all_rows: u64,
     /// For plans that users read.
     summary: String,
 }
@@ -67,8 +73,9 @@ pub(crate) async fn plan(
     request.check()?;
     let encoded = pruner.data_filters.iter().map(|filter| encode_expr(filter).or_error());
     let summary = summary(table, &files, filters);
-    let spec = ScanSpec { request, outputs, filters: encoded.collect::<Result<_>>()?, limit, summary };
+    let mut spec = ScanSpec { request, outputs, filters: encoded.collect::<Result<_>>()?, limit, all_rows: 0, summary };
     let estimate = estimate::estimate(&spec, &files, &pruner.data_filters, state.runtime_env()).await;
+    spec.all_rows = estimate.unfiltered_rows;
 
     let target = state.config().target_partitions();
     let per_task = state.config().get_extension::<BytesPerTask>();

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UI
 use arrow::compute::{filter_record_batch, take};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::metrics::{BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder};
 use futures::future::{Either, ready};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,8 +14,8 @@ use headrace_functions::codec::decode_expr;
 use headrace_functions::errors::{OrError, from_datafusion};
 use headrace_plan::{Error, Result};
 
-use super::{Output, ScanSpec, Split};
-use crate::formats::{Decoded, Reader};
+use super::{FILTERED_ROWS, Output, SKIPPED_ROWS, ScanSpec, Split};
+use crate::formats::{Decoded, Dropped, Reader};
 use crate::input::{in_file, spawned};
 use crate::prune::passing;
 
@@ -24,13 +24,14 @@ const REMOTE_FILES_AHEAD: usize = 4;
 
 pub(super) struct Metrics {
     baseline: BaselineMetrics,
-    skipped_rows: Count,
+    dropped: Dropped,
 }
 
 impl Metrics {
     pub fn new(set: &ExecutionPlanMetricsSet, partition: usize) -> Self {
-        let skipped_rows = MetricBuilder::new(set).counter("skipped_rows", partition);
-        Self { baseline: BaselineMetrics::new(set, partition), skipped_rows }
+        let [skipped, filtered] =
+            [SKIPPED_ROWS, FILTERED_ROWS].map(|name| MetricBuilder::new(set).counter(name, partition));
+        Self { baseline: BaselineMetrics::new(set, partition), dropped: Dropped { skipped, filtered } }
     }
 }
 
@@ -39,7 +40,7 @@ pub(super) fn read(
     key_filters: &[(usize, PhysicalExprRef)],
     splits: SendableRecordBatchStream,
     context: &Arc<TaskContext>,
-    Metrics { baseline, skipped_rows }: Metrics,
+    Metrics { baseline, dropped }: Metrics,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
     let filters = spec.filters.iter().map(|bytes| decode_expr(bytes, context, 0).or_error());
     let batch_size = context.session_config().batch_size().min(spec.limit.unwrap_or(usize::MAX).max(1));
@@ -54,7 +55,7 @@ pub(super) fn read(
             Output::Constant(position) => on_splits.push((position, Arc::clone(filter))),
         }
     }
-    let reader = Reader::new(spec.request.clone(), &filters, &on_rows, batch_size, context.runtime_env(), skipped_rows);
+    let reader = Reader::new(spec.request.clone(), &filters, &on_rows, batch_size, context.runtime_env(), dropped);
     let reader = Arc::new(reader?);
 
     let rows = splits

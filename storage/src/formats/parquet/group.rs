@@ -92,7 +92,7 @@ impl GroupReader {
             let values = test.columns.iter().map(|&column| self.columns[column].values(chunks, rows));
             Ok(rows.filter(&test.run(values.collect::<Result<_>>()?)?))
         })?;
-        reader.skipped_rows.add(candidates - rows.len());
+        reader.dropped.filtered.add(candidates - rows.len());
         self.passed = rows;
         Ok(Some((candidates, self.passed.len())))
     }

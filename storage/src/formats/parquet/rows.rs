@@ -134,7 +134,7 @@ impl SplitReader {
             }
             let mut selection =
                 if may_match[number] { self.matching_pages(number, rows) } else { RowSelection::default() };
-            self.reader.skipped_rows.add(rows - selection.row_count());
+            self.reader.dropped.skipped.add(rows - selection.row_count());
             if let Some(deleted) = deleted.filter(|_| selection.selects_any()) {
                 let runs = surviving_runs(deleted, first_row..next_row);
                 selection = selection.intersection(&RowSelection::from_consecutive_ranges(runs.into_iter(), rows));
