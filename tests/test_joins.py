@@ -23,7 +23,7 @@ QUERIES = {
     "text and two keys": """SELECT count(*), sum(id) FROM sale s JOIN item i ON s.code = i.code AND s.item <> i.item
         JOIN basket b ON b.basket = s.basket AND b.shop = s.shop WHERE brand < 9""",
     "a correlated aggregate": """SELECT count(*), sum(price) FROM sale s, item i WHERE s.item = i.item AND brand = 1
-        AND price < (SELECT max(price) - 1 FROM sale o WHERE o.item = i.item)""",
+        AND price < (SELECT max(price) - 1 FROM sale o WHERE o.basket = s.basket)""",
     "exists and not exists": """SELECT town, count(*) FROM shop h, sale s WHERE h.shop = s.shop AND h.shop < 9
         AND EXISTS (SELECT 1 FROM sale o WHERE o.basket = s.basket AND o.shop <> s.shop)
         AND NOT EXISTS (SELECT 1 FROM sale o WHERE o.basket = s.basket AND o.price > s.price) GROUP BY town""",
@@ -77,7 +77,7 @@ def test_keys_filter_a_scan_beneath_an_aggregate(headrace, lake):
     scans = [
         line for line in plan_of(headrace, lake[0], QUERIES["a correlated aggregate"]).splitlines() if "/sale/" in line
     ]
-    assert sum("join_filters=[item" in line for line in scans) == 2
+    assert sum("join_filters=" in line for line in scans) == 2
 
 
 def test_a_repeated_aggregate_is_computed_once(headrace, lake):
@@ -110,8 +110,9 @@ def test_a_broadcast_side_larger_than_memory_is_scattered(tmp_path, is_clustered
         ON probe.id = held.id AND length(text) > probe.id % 7"""
     if is_clustered:
         with Cluster(tmp_path, memory="300m") as cluster:
-            assert "BroadcastJoinExec" in plan_of(cluster.headrace, {}, query)
-            rows = cluster.headrace.rows(query)
+            client = Headrace(tmp_path, cluster.master)
+            assert "BroadcastJoinExec" in plan_of(client, {}, query)
+            rows = client.rows(query)
     else:
         rows = Headrace(tmp_path).rows(query, "--memory", "300m")
     assert rows == [(100_000, 300_000_000)]

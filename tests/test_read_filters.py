@@ -51,3 +51,12 @@ def test_filters_agree_on_every_layout_of_parquet(embedded, seed):
     view = "CREATE TEMP VIEW t AS SELECT * FROM parquet.`t`"
     assert embedded.rows(f"{view}; {query} ORDER BY n") == db.sql(f"{query} ORDER BY n").fetchall()
     assert embedded.rows(f"{view}; SELECT * FROM t ORDER BY id") == db.sql("FROM t ORDER BY id").fetchall()
+
+
+@pytest.mark.parametrize("form", ["parquet", "json"])
+def test_a_filter_that_turns_out_constant(embedded, form):
+    embedded.run("sql", "-e", f"CREATE TABLE t USING {form} AS SELECT id FROM range(5)")
+    query = "SELECT count(*) FROM (SELECT id, {} AS k FROM t) WHERE k > 1 OR id = 3"
+    for value, count in [(2, 5), (0, 1)]:
+        assert embedded.rows(query.format(value)) == [(count,)]
+    assert embedded.rows("SELECT count(*) FROM (SELECT id, CAST(NULL AS INT) AS k FROM t) WHERE id = k") == [(0,)]

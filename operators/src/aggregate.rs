@@ -213,6 +213,13 @@ impl Table {
         for ((call, accumulator), aggregate) in
             self.aggregation.calls.iter().zip(&mut self.accumulators).zip(aggregates)
         {
+            if let (Some(subtotals), [Argument::Cast(position, wide, _)], None) =
+                (&mut subtotals, &call.arguments[..], call.filter)
+                && let Some(state) = subtotals.widened_state(aggregate, column(*position)?, wide)
+            {
+                accumulator.merge_batch(&[state], &subtotals.groups, total)?;
+                continue;
+            }
             let arguments = call.arguments.iter().map(|argument| match argument {
                 Argument::Carried(position) => column(*position),
                 Argument::Cast(position, to, options) => Ok(cast_with_options(&column(*position)?, to, options)?),
@@ -260,10 +267,15 @@ impl Feeder for EarlyAggregation {
             return scatter.push(&columns, shape.keys);
         }
         let keys = shape.key_vectors(&columns)?;
+        let known = self.grouper.groups();
         self.table.add_keys(&keys, &mut self.grouper, &mut self.groups)?;
         self.table.update(|position| Ok(Arc::clone(&columns[position])), &self.groups, self.grouper.groups())?;
         self.rows += batch.num_rows();
-        if self.grouper.groups() > MOST_EARLY_GROUPS {
+        // Rows that come in runs of one key never return to an old group, so a small table does as well.
+        let is_in_runs = known > MOST_EARLY_GROUPS / 16
+            && self.rows >= 3 * self.grouper.groups()
+            && self.groups.iter().all(|&group| group + 1 >= known);
+        if self.grouper.groups() > MOST_EARLY_GROUPS || is_in_runs {
             self.payoff.record(self.rows, self.grouper.groups());
         } else if self.size() > self.limit {
             // States that grow with their rows, as a list does, save nothing however few the groups.

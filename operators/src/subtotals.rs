@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, Int64Array, PrimitiveArray};
-use arrow::datatypes::{Decimal128Type, Int64Type};
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
 /// A batch needs this many rows for each group.
@@ -56,6 +56,25 @@ impl Subtotals {
             }
             _ => None,
         }
+    }
+
+    /// As [`Self::state`], for a sum of decimals that are first widened to `wide`. Small ones are widened afterwards.
+    pub fn widened_state(
+        &mut self,
+        aggregate: &AggregateFunctionExpr,
+        values: ArrayRef,
+        wide: &DataType,
+    ) -> Option<ArrayRef> {
+        let narrow = values.as_primitive_opt::<Decimal128Type>()?;
+        let is_exact = matches!(wide, DataType::Decimal256(precision, scale) if *precision >= narrow.precision() && *scale == narrow.scale());
+        // No batch has enough values of 96 bits to overflow 128.
+        let high_bits = || narrow.values().iter().fold(0, |bits, value| bits | ((value >> 96) ^ (value >> 127)) as u32);
+        if !is_exact || aggregate.fun().name() != "sum" || high_bits() != 0 {
+            return None;
+        }
+        let sums = self.state(aggregate, &[values])?;
+        let sums = sums.as_primitive::<Decimal128Type>().unary::<_, Decimal256Type>(i256::from_i128);
+        Some(Arc::new(sums.with_data_type(wide.clone())))
     }
 
     fn sum<T: ArrowPrimitiveType>(&self, values: &ArrayRef) -> Option<ArrayRef> {

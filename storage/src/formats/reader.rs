@@ -98,7 +98,7 @@ impl Reader {
     fn sifted(&self, Decoded { columns, rows }: Decoded) -> Result<Decoded> {
         let passed = self.sieve.sift(Rows::Run(0..rows), |_, test, rows| {
             let values = test.columns.iter().map(|&column| rows.of(&columns[column]));
-            Ok(rows.filter(&test.run(values.collect::<Result<_>>()?)?))
+            Ok(rows.filter(&test.run(values.collect::<Result<_>>()?, rows.len())?))
         })?;
         self.dropped.filtered.add(rows - passed.len());
         let columns = columns[..self.request.shown].iter().map(|column| passed.of(column)).collect::<Result<_>>()?;

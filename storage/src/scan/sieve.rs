@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
@@ -110,8 +110,13 @@ pub(crate) struct Test {
 }
 
 impl Test {
-    pub fn run(&self, columns: Vec<ArrayRef>) -> Result<BooleanArray> {
-        passing(self.filter.as_ref(), &RecordBatch::try_new(Arc::clone(&self.schema), columns).or_error()?)
+    /// There are no `columns` if the optimiser has reduced the filter to a constant.
+    pub fn run(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanArray> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        passing(
+            self.filter.as_ref(),
+            &RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options).or_error()?,
+        )
     }
 }
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Column, cast};
@@ -65,7 +65,7 @@ fn reduced_sides(join: &HashJoinExec, config: &ConfigOptions) -> Result<Option<V
     let (small, large) = (Estimate::of(join.left()), Estimate::of(target));
     let passing = |&(a, b): &Key| small.columns[a].meet(large.columns[b]).matched[1];
     let Some(&best) = keys.iter().min_by(|a, b| passing(a).total_cmp(&passing(b))) else { return Ok(None) };
-    if large.rows < LEAST_ROWS.max(2.0 * small.rows) || passing(&best) > MOST_PASSING {
+    if large.rows < LEAST_ROWS.max(2.0 * small.rows) || passing(&best) > MOST_PASSING || may_vary(join.left()) {
         return Ok(None);
     }
     let column =
@@ -92,6 +92,16 @@ fn reduced_sides(join: &HashJoinExec, config: &ConfigOptions) -> Result<Option<V
         reduced = replace_children_if_necessary(Arc::clone(parent), children)?;
     }
     Ok(Some(vec![whole, reduced]))
+}
+
+/// Whether the plan could give other rows if a lost stage ran again, after its keys had been used.
+fn may_vary(plan: &Plan) -> bool {
+    let stop_at_volatile = &mut |expr: &PhysicalExprRef| {
+        Ok(if is_volatile(expr) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    plan.fetch().is_some()
+        || !matches!(plan.apply_expressions(stop_at_volatile), Ok(TreeNodeRecursion::Continue))
+        || plan.children().into_iter().any(may_vary)
 }
 
 /// The lowest node that has any of the keys, those keys, and whether an exchange lies on the `path` to it.

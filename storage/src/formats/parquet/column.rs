@@ -149,8 +149,8 @@ impl Column {
         let (codes, dictionary) = (codes.clone(), Arc::clone(dictionary));
         if verdicts.is_none() && dictionary.len() <= rows.len() {
             let values = self.whole_dictionary(chunks, &dictionary)?;
-            let null = test.run(vec![new_null_array(values.data_type(), 1)])?.value(0);
-            *verdicts = Some(Verdicts::new(&test.run(vec![values])?, null));
+            let null = test.run(vec![new_null_array(values.data_type(), 1)], 1)?.value(0);
+            *verdicts = Some(Verdicts::new(&test.run(vec![values], dictionary.len())?, null));
         }
         let Some(Verdicts { by_code, null }) = verdicts else { return Ok(None) };
         let (by_code, values): (&[bool], &[u32]) = (by_code, codes.values());

@@ -90,7 +90,7 @@ impl GroupReader {
                 return Ok(passed);
             }
             let values = test.columns.iter().map(|&column| self.columns[column].values(chunks, rows));
-            Ok(rows.filter(&test.run(values.collect::<Result<_>>()?)?))
+            Ok(rows.filter(&test.run(values.collect::<Result<_>>()?, rows.len())?))
         })?;
         reader.dropped.filtered.add(candidates - rows.len());
         self.passed = rows;
