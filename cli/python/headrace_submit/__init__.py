@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 import time
-import traceback
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ def install(launch: Launch) -> None:
     # `df.name` and `df["name"]` then fail for an unknown column, as they do in classic PySpark.
     os.environ.setdefault("PYSPARK_VALIDATE_COLUMN_NAME_LEGACY", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    # The Connect client would say this in every program, even one that makes no use of pandas.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     try:
         import pyspark.sql.connect.session  # noqa: F401
     except ImportError as error:
@@ -66,7 +68,6 @@ def main() -> None:
         while frames and frames.tb_frame.f_code.co_filename != sys.argv[0]:
             frames = frames.tb_next
         sys.excepthook(type(error), error.with_traceback(frames), frames)
-        traceback.clear_frames(frames)
         sys.exit(1)
 
 

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from .delta_changes import DeltaMergeBuilder, Target
 from .delta_definitions import DeltaTableBuilder, by_path, literal
 
-NOT_A_TABLE = ("DELTA_MISSING_DELTA_TABLE", "PATH_NOT_FOUND", "DELTA_PATH_DOES_NOT_EXIST")
+NOT_A_TABLE = ("DELTA_MISSING_DELTA_TABLE", "PATH_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND")
 
 
 class DeltaTable:
