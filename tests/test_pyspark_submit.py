@@ -28,6 +28,9 @@ def test_arguments_settings_and_status_pass_through(headrace):
         tell("argv", sys.argv)
         tell("settings", [spark.conf.get(name) for name in ("spark.app.name", "mine", "spark.sql.ansi.enabled")])
         tell("refused", failure(SparkSession.builder.config("spark.sql.legacy.unheardOf", "true").getOrCreate))
+        long = spark.range(1)
+        for step in range(600): long = long.withColumn("id", F.col("id") + 1)
+        tell("long", long.first()[0])
         spark.stop()
         tell("again", SparkSession.builder.getOrCreate().conf.get("mine"))
         sys.exit(7)
@@ -41,7 +44,7 @@ def test_arguments_settings_and_status_pass_through(headrace):
     assert facts["argv"] == ["job.py", "--master", "x", "--", "other.py", "two words", "--help"]
     assert facts["settings"] == ["nightly", "1", "false"]
     assert "spark.sql.legacy.unheardOf" in facts["refused"]
-    assert facts["again"] == "1"
+    assert (facts["again"], facts["long"]) == ("1", 600)
     assert "runs in client mode" in done.stderr
     assert "--driver-memory" in done.stderr
 
@@ -142,9 +145,9 @@ def test_delta_tables(headrace):
             .whenNotMatchedInsertAll(F.col("s.v").isNotNull())
             .whenNotMatchedBySourceUpdate(set={"v": F.lit("stale")}).execute())
         tell("merged", rows())
+        tell("history", [row.operation for row in table.history(2).collect()])
         wider = spark.createDataFrame([(5, "V", 1.5)], "id int, v string, w double")
         table.merge(wider, table.toDF().id == wider.id).withSchemaEvolution().whenMatchedUpdateAll().execute()
-        tell("history", [row.operation for row in table.history(3).collect()])
         table.optimize().executeCompaction()
 
         made = (DeltaTable.createIfNotExists(spark).tableName("made").addColumn("id", "INT", nullable=False)
@@ -160,7 +163,7 @@ def test_delta_tables(headrace):
     assert facts["before"][0] is False and "AnalysisException" in facts["before"][1]
     assert facts["changed"] == [[1, "A"], [2, "bb"], [4, "d"]]
     assert facts["merged"] == [[2, "bbtwo"], [4, "stale"], [5, "five"]]
-    assert facts["history"] == ["MERGE", "MERGE", "DELETE"]
+    assert facts["history"] == ["MERGE", "DELETE"]
     assert (facts["made"], facts["after"]) == (4, [True, False])
     final = DeltaTable(headrace.cwd / "table").to_pyarrow_table().sort_by("id").to_pydict()
     assert final == {"id": [2, 4, 5], "v": ["bbtwo", "stale", "V"], "w": [None, None, 1.5]}

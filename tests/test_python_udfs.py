@@ -64,12 +64,14 @@ def test_groups_and_rows_stay_whole_across_batches(headrace):
             tell(f"rows {size}", rows.where(hoard("id") == F.col("id")).count())
         once = rows.withColumn("r", F.udf(lambda: random.random(), "double").asNondeterministic()())
         tell("once", once.where("r = r AND r < 0.5").where("r >= 0.5").count())
-        by_key = rows.repartition("s").mapInPandas(lambda frames: [pd.concat(frames)[["s"]].drop_duplicates()], "s string")
-        tell("repartitioned", by_key.count())
+        def distinct(frames): return [pd.concat(frames)[["s"]].drop_duplicates()]
+        twice = rows.union(rows)
+        together = [twice.repartition("s"), twice.coalesce(1), twice.repartition(4, "s").select("s").where("true")]
+        tell("repartitioned", [frame.mapInPandas(distinct, "s string").count() for frame in together])
         """,
     )
     whole = {"groups 13": True, "groups 10000": True, "rows 13": 3000, "rows 10000": 3000}
-    assert told(done) == whole | {"once": 0, "repartitioned": 2}
+    assert told(done) == whole | {"once": 0, "repartitioned": [2, 2, 2]}
 
 
 def test_workers_are_reused_within_a_program_and_get_no_keys(tmp_path):

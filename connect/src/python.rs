@@ -3,6 +3,7 @@
 mod delta;
 mod extension;
 mod flow;
+mod partitions;
 
 use std::sync::Arc;
 
@@ -67,16 +68,17 @@ impl Translator<'_> {
         if map.is_barrier() {
             return Err(unsupported("barrier execution"));
         }
-        self.python_map(map.func.as_ref(), &[(&map.input, &[])])
+        let inputs = vec![(self.input(&map.input)?, self.partition_keys(map.input.as_deref())?)];
+        Ok(Relation::PythonMap(Box::new(PythonMap { function: self.udf(required(map.func.as_ref())?)?, inputs })))
     }
 
     pub(crate) fn group_map(&mut self, map: &wire::GroupMap) -> Result<Relation> {
-        self.python_map(map.func.as_ref(), &[(&map.input, &map.grouping_expressions)])
+        self.grouped_map(map.func.as_ref(), &[(&map.input, &map.grouping_expressions)])
     }
 
     pub(crate) fn co_group_map(&mut self, map: &wire::CoGroupMap) -> Result<Relation> {
         let sides = [(&map.input, &*map.input_grouping_expressions), (&map.other, &*map.other_grouping_expressions)];
-        self.python_map(map.func.as_ref(), &sides)
+        self.grouped_map(map.func.as_ref(), &sides)
     }
 
     pub(crate) fn python_table(&mut self, udtf: &Udtf) -> Result<Relation> {
@@ -91,7 +93,7 @@ impl Translator<'_> {
         self.udtf(udtf).map(registration)
     }
 
-    fn python_map(
+    fn grouped_map(
         &mut self,
         udf: Option<&Udf>,
         inputs: &[(&Option<Box<wire::Relation>>, &[wire::Expression])],

@@ -132,7 +132,7 @@ impl Conversation {
                 Some((END, _)) if waiting.lock().is_empty() => return Ok(Ending::Finished),
                 Some((ERROR, traceback)) => {
                     let traceback = String::from_utf8_lossy(&traceback);
-                    let message = format!("An exception was thrown from the Python worker.\n{}", traceback.trim_end());
+                    let message = format!("A Python function failed.\n{}", traceback.trim_end());
                     return Err(to_datafusion(Error::runtime("PYTHON_EXCEPTION", message)));
                 }
                 Some(_) => return internal_err!("a Python worker answered out of turn"),

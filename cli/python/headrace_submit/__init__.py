@@ -29,6 +29,9 @@ def install(launch: Launch) -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     # The Connect client would say this in every program, even one that makes no use of pandas.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+    launch.variables = dict(os.environ)
+    # The client recurses once for each step of a DataFrame, which classic PySpark does not.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
     try:
         import pyspark.sql.connect.session  # noqa: F401
     except ImportError as error:

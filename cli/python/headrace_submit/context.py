@@ -14,9 +14,17 @@ from .launch import Launch
 from .refusals import refusal
 
 
+class NoJvm:
+    """PySpark's own code asks the class, and must hear that there is none. A program asks an instance."""
+
+    def __get__(self, instance: object, owner: type) -> None:
+        if instance is not None:
+            raise refusal("sparkContext", "_jvm")
+
+
 class SparkContext:
-    # PySpark's own code looks here for a JVM.
     _active_spark_context = None
+    _jvm = _gateway = NoJvm()
 
     session: Any
     _launch: Launch

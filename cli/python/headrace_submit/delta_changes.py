@@ -9,9 +9,10 @@ from typing import Any
 from pyspark.sql import functions as F
 from pyspark.sql.connect import plan, proto
 
-from .delta_definitions import quoted
+from .delta_definitions import quoted, type_text
 from .extensions import call, execute
 
+MERGE_SCHEMA = "spark.databricks.delta.schema.autoMerge.enabled"
 Values = dict[str, Any]
 
 
@@ -42,6 +43,13 @@ class Target:
 
     def assignments(self, values: Values) -> list[proto.Expression]:
         return [call("set", name, self.expression(value)) for name, value in values.items()]
+
+    def add_columns(self, schema: Any) -> None:
+        """Those of `schema` that the table lacks. The engine's MERGE adds none itself."""
+        known = {name.lower() for name in self.session.table(self.name).columns}
+        new = [f"{quoted(each.name)} {type_text(each.dataType)}" for each in schema if each.name.lower() not in known]
+        if new:
+            self.session.sql(f"ALTER TABLE {self.name} ADD COLUMNS ({', '.join(new)})")
 
     def change(self, verb: str, condition: Any, values: Values) -> None:
         self.run(verb, [self.expression(condition), *self.assignments(values)], None)
@@ -106,6 +114,10 @@ class DeltaMergeBuilder:
     def execute(self) -> None:
         if not self._clauses:
             raise ValueError("A merge needs at least one `when` clause.")
+        session = self._target.session
+        evolves = self._evolves or session.conf.get(MERGE_SCHEMA).lower() == "true"
+        if evolves and any(call("set_all") in clause.unresolved_function.arguments for clause in self._clauses):
+            self._target.add_columns(self._source.schema)
         verb = "evolving_merge" if self._evolves else "merge"
         self._target.run(verb, [self._target.expression(self._condition), *self._clauses], self._source)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import os
 import shutil
 import sys
 from dataclasses import dataclass, field
@@ -26,7 +25,8 @@ class Launch:
     settings: dict[str, str] = field(repr=False)
     files: list[str]
     program_folder: str | None = None
-    variables: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    # The environment before the program could change it.
+    variables: dict[str, str] = field(default_factory=dict, repr=False)
 
     def make_importable(self, file: str) -> None:
         """A module is copied, since its neighbours are not sent to the workers."""

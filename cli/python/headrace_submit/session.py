@@ -21,7 +21,7 @@ from .refusals import refusal
 
 VERSION = tuple(map(int, pyspark.__version__.split(".")[:2]))
 # They choose a server, which is for the command line to do.
-PLACES = ("spark.master", "spark.remote", "spark.api.mode")
+PLACES = ("spark.remote", "spark.api.mode")
 # About half a minute. PySpark would try for ten minutes, though a session does not outlive its scheduler.
 RETRIES: dict[str, Any] = {"max_retries": 15, "max_backoff": 2000}
 
@@ -68,7 +68,7 @@ def defaults(launch: Launch) -> dict[str, str]:
 
 def configure(session: Any, launch: Launch, settings: dict[str, Any]) -> None:
     """Unlike PySpark's builder, it fails on a setting that is refused."""
-    named = {**settings, "spark.app.name": launch.name} if launch.name else settings
+    named = {**settings, "spark.master": launch.master, **({"spark.app.name": launch.name} if launch.name else {})}
     pairs = [proto.KeyValue(key=k, value=v) for k, v in named.items() if k not in PLACES and v is not None]
     session.client.config(proto.ConfigRequest.Operation(set=proto.ConfigRequest.Set(pairs=pairs)))
 

@@ -5,7 +5,6 @@ use headrace_functions::errors::OrError;
 use headrace_functions::json::variant::refuse_variant;
 use headrace_functions::types::is_orderable;
 use headrace_functions::{ARRIVAL, Typed, common_type, normalize_key};
-use headrace_plan::dataframe::FrameRelation;
 use headrace_plan::python::{PythonMap, Shape};
 use headrace_plan::{DataType, Error, Expr as Syntax, Relation, Result};
 use headrace_udf::{Arrangement, Callee, PythonNode};
@@ -26,7 +25,7 @@ struct Feed {
 impl Resolver<'_> {
     pub(super) fn python_map(&self, PythonMap { function, inputs }: &PythonMap) -> Result<Node> {
         let Feed { plan, arguments, arrangement } = match (function.shape, inputs.as_slice()) {
-            (Shape::Map, [(input, _)]) => self.partitions(input)?,
+            (Shape::Map, [(input, keys)]) => self.partitions(input, keys)?,
             (Shape::GroupMap, [(input, keys)]) => self.groups(input, keys)?,
             (Shape::GroupMap, [left, right]) => self.cogroups([left, right])?,
             _ => return Err(Error::invalid(format!("`{}` is not a function of DataFrames.", function.name))),
@@ -47,23 +46,12 @@ impl Resolver<'_> {
         Ok(Node::new(build::project(plan.into(), values)?, columns))
     }
 
-    /// Elsewhere a `repartition` is only a hint, but a function of partitions can tell.
-    fn partitions(&self, input: &Relation) -> Result<Feed> {
-        let mut outermost = input;
-        while let Relation::Frame(frame) = outermost
-            && let FrameRelation::Identified { input, .. } = frame.as_ref()
-        {
-            outermost = input;
-        }
-        let wanted = match outermost {
-            Relation::Repartition { partitions: Some(1), .. } => Some(&[][..]),
-            Relation::Repartition { by, .. } if !by.is_empty() => Some(by.as_slice()),
-            _ => None,
-        };
+    /// Rows with equal `keys` share a partition. A sorted input without keys is one partition.
+    fn partitions(&self, input: &Relation, keys: &[Syntax]) -> Result<Feed> {
         let mut node = self.relation(input)?;
-        let keys = self.python_keys(&node, wanted.unwrap_or_default())?;
+        let keys = self.python_keys(&node, keys)?;
         let order = self.kept_order(&mut node)?;
-        let is_arranged = wanted.is_some() || !order.is_empty();
+        let is_arranged = !(keys.is_empty() && order.is_empty());
         self.feed(node, keys, is_arranged.then_some(order))
     }
 

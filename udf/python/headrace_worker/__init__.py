@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import traceback
+import warnings
 from pathlib import Path
 
 from .channel import END, ERROR, Channel
@@ -17,6 +18,7 @@ from .channel import END, ERROR, Channel
 def main() -> None:
     channel = Channel()
     threading.Thread(target=die_with_parent, args=(os.getppid(),), daemon=True).start()
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     files, folders = sys.argv[1:]
     archives = sorted(str(path) for path in Path(files).iterdir() if path.suffix != ".py")
     sys.path[1:1] = [files, *archives, *filter(None, folders.split(os.pathsep)), os.getcwd()]
