@@ -23,8 +23,8 @@ from spark import COMPILED, Answers, Spark, cluster_of
 from benchmarks import environments, tpc
 from benchmarks.options import TPC_SUITES
 
-# Their ORDER BY leaves ties, which may come in any order.
-TIED = set()
+# These have no ORDER BY, or one that leaves ties, which may come in any order.
+TIED = {"q24a", "q24b", "q56"}
 
 
 def case_of(name, folder, warehouse):
