@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::{Expr, WindowFrame};
-use headrace_plan::{DataType, Error, Result};
+use headrace_plan::{DataType, Dialect, Error, Result};
 
 use crate::coercion::{common_type_without_strings, implicit_type};
 use crate::errors::mismatch;
@@ -106,6 +106,14 @@ impl<'a> Call<'a> {
             Some(to) => self.force_arg(index, &to),
             None => Err(self.wrong_type(index, &accepted.iter().map(sql_name).collect::<Vec<_>>().join(" or "))),
         }
+    }
+
+    /// For an argument that Spark does not cast, unless it is a NULL without a type.
+    pub fn expect_arg(&mut self, index: usize, wanted: &DataType) -> Result<()> {
+        if self.semantics.dialect == Dialect::Spark && ![wanted, &DataType::Null].contains(&self.type_of(index)) {
+            return Err(self.wrong_type(index, &sql_name(wanted)));
+        }
+        self.cast_arg(index, wanted)
     }
 
     /// Keeps a number, and makes a string or a NULL a `DOUBLE`.

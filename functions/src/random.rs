@@ -134,6 +134,9 @@ static NORMAL: Kernel = Kernel::prepared("randn", |setup| doubles(setup, XorShif
 
 fn uniform(mut call: Call) -> Result<Typed> {
     for index in 0..2 {
+        if *call.type_of(index) == DataType::String {
+            return Err(call.wrong_type(index, "a number"));
+        }
         call.cast_arg_to_number(index)?;
         call.fold_arg(index)?;
     }

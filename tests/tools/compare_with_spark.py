@@ -99,7 +99,11 @@ def compare(args, answers, embedded, clustered):
             for case, (outcome, kind, detail) in results:
                 # Spark's plan decides whether a failing part is evaluated, and its interpreter has faults of its own.
                 if kind in ("no error", "failed", "other error", "value") and (other := answers.to(case, AS_STORED)):
-                    if all(verdict(engine, other)[0] == "pass" for engine in (embedded, clustered) if engine):
+                    if all(
+                        verdict(engine, other | {"conf": case["conf"]})[0] == "pass"
+                        for engine in (embedded, clustered)
+                        if engine
+                    ):
                         outcome = "pass"
                         counts["passed as a stored table"] += 1
                 counts["compared"] += 1

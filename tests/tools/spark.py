@@ -63,6 +63,8 @@ class Spark:
         """`columns` and `rows`, or `error` and `message`. The error is empty if Spark gives it no class."""
         conf = DEFAULT_CONF | {"spark.sql.ansi.enabled": "true"} | case.get("conf", {})
         reply = self.exchange({"statements": statements(case["sql"]), "conf": conf})
+        if "OutOfMemoryError" in reply.get("message", ""):
+            raise Garbled(reply["message"])
         if "error" in reply:
             return {"error": reply["error"], "message": reply["message"][:300]}
         from pyspark.sql.types import StructType

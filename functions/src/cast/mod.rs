@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use convert::cast_array;
 pub(crate) use literals::{literal_text, typed_literal};
 pub use store::store_assignment;
-pub use text::{Printer, print_all, printer};
+pub use text::{Printer, Style, print_all, printer, styled_printer};
 
 use crate::coercion::as_decimal;
 use crate::errors::mismatch;

@@ -1,5 +1,6 @@
 //! Any array's values as text.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewBuilder};
@@ -16,12 +17,21 @@ pub type Printer = Box<dyn Fn(usize, &mut String)>;
 
 /// Prints as a cast to `STRING` does. Without `plain_decimals`, as with ANSI off, tiny decimals have an exponent.
 pub fn printer(array: &ArrayRef, data_type: &DataType, zone: Zone, plain_decimals: bool) -> Printer {
-    let print = value_printer(array, data_type, zone, plain_decimals);
+    styled_printer(array, data_type, &Style { zone, plain_decimals, null: Rc::new(|out| out.push_str("null")) })
+}
+
+pub struct Style {
+    pub zone: Zone,
+    pub plain_decimals: bool,
+    /// Appends a NULL.
+    pub null: Rc<dyn Fn(&mut String)>,
+}
+
+pub fn styled_printer(array: &ArrayRef, data_type: &DataType, style: &Style) -> Printer {
+    let (print, null) = (value_printer(array, data_type, style), Rc::clone(&style.null));
     match array.logical_nulls() {
         None => print,
-        Some(nulls) => {
-            Box::new(move |row, out| if nulls.is_null(row) { out.push_str("null") } else { print(row, out) })
-        }
+        Some(nulls) => Box::new(move |row, out| if nulls.is_null(row) { null(out) } else { print(row, out) }),
     }
 }
 
@@ -41,8 +51,9 @@ fn each<T: Native>(array: &ArrayRef, write: impl Fn(&mut String, T) + 'static) -
     Box::new(move |row, out| write(out, values[row]))
 }
 
-fn value_printer(array: &ArrayRef, data_type: &DataType, zone: Zone, plain_decimals: bool) -> Printer {
-    let inner = |array: &ArrayRef, data_type: &DataType| printer(array, data_type, zone, plain_decimals);
+fn value_printer(array: &ArrayRef, data_type: &DataType, style: &Style) -> Printer {
+    let Style { zone, plain_decimals, .. } = *style;
+    let inner = |array: &ArrayRef, data_type: &DataType| styled_printer(array, data_type, style);
     match *data_type {
         DataType::Null => Box::new(|_, _| ()),
         DataType::Boolean => {

@@ -19,7 +19,10 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("array_append", 2, 2, |call| insert_at_end(call, -1)),
         Function::scalar("array_prepend", 2, 2, |call| insert_at_end(call, 1)),
         Function::scalar("array_insert", 3, 3, |mut call| {
-            call.cast_arg(1, &DataType::Int)?;
+            if !matches!(call.type_of(1), DataType::Byte | DataType::Short | DataType::Int) {
+                return Err(call.wrong_type(1, "INT"));
+            }
+            call.force_arg(1, &DataType::Int)?;
             let result = unify_with_elements(&mut call, 0, 2, tightest)?;
             call.run(&INSERT, result)
         }),
@@ -30,7 +33,7 @@ pub(super) static FAMILY: Family = Family {
         }),
         Function::scalar("array_compact", 1, 1, |call| rearrange(call, &COMPACT)),
         Function::scalar("array_repeat", 2, 2, |mut call| {
-            call.cast_arg(1, &DataType::Int)?;
+            call.expect_arg(1, &DataType::Int)?;
             let result = DataType::array(call.type_of(0).clone());
             call.run(&REPEAT, result)
         }),
@@ -45,7 +48,8 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("arrays_zip", 0, MANY, zip),
         Function::scalar("array_join", 2, 3, |mut call| {
             element_type(&mut call, 0)?;
-            call.cast_args(&[DataType::array(DataType::String), DataType::String])?;
+            call.cast_arg(0, &DataType::array(DataType::String))?;
+            (1..call.args.len()).try_for_each(|index| call.expect_arg(index, &DataType::String))?;
             call.run(&JOIN, DataType::String)
         }),
     ],

@@ -76,7 +76,9 @@ pub(super) static FAMILY: Family = Family {
 /// Fails unless `values` arguments come before the lambdas.
 pub(super) fn expect_shape(call: &Call, values: usize) -> Result<()> {
     if call.args.len() == values {
-        return if *call.type_of(0) == DataType::Null { Err(call.wrong_type(0, "an array or a map")) } else { Ok(()) };
+        let collections = if call.name.ends_with("zip_with") { values } else { 1 };
+        let untyped = (0..collections).find(|index| *call.type_of(*index) == DataType::Null);
+        return untyped.map_or(Ok(()), |index| Err(call.wrong_type(index, "an array or a map")));
     }
     let message = format!("Argument {} of `{}` must be its first lambda, such as `x -> x + 1`.", values + 1, call.name);
     Err(Error::analysis("INVALID_LAMBDA_FUNCTION_CALL", message))

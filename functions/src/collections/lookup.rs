@@ -5,7 +5,7 @@ use headrace_plan::{DataType, Error, Result};
 
 use super::arrays::index_of_zero;
 use super::lists::{Lists, Matcher, pick_one};
-use super::{Widening, element_type, entry_types, unify_with_elements, wider};
+use super::{Widening, common_element, element_type, entry_types, unify_with_elements, wider};
 use crate::coercion::tightest;
 use crate::errors::mismatch;
 use crate::types::sql_name;
@@ -15,6 +15,9 @@ pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::scalar("[]", 2, 2, subscript).named(|naming| format!("{}[{}]", naming.arg(0), naming.arg(1))),
         Function::scalar("get", 2, 2, |mut call| {
+            if *call.type_of(0) == DataType::Null {
+                return Err(call.wrong_type(0, "an array"));
+            }
             call.cast_arg(1, &DataType::Int)?;
             element(call, &FROM_ZERO, false)
         }),
@@ -96,7 +99,7 @@ fn element(mut call: Call, kernel: &'static Kernel, fails: bool) -> Result<Typed
 /// Casts a map's keys and the second argument to their common type, and gives the type of the values.
 fn unify_with_keys(call: &mut Call, common: Widening) -> Result<DataType> {
     let (key, value) = entry_types(call, 0)?;
-    let common = common(&key, call.type_of(1), call.semantics).ok_or_else(|| {
+    let common = common_element(call, &key, call.type_of(1), common).ok_or_else(|| {
         let message =
             format!("The map's keys are {}, so it has none of {}.", sql_name(&key), sql_name(call.type_of(1)));
         mismatch("MAP_FUNCTION_DIFF_TYPES", message)

@@ -37,7 +37,7 @@ pub(super) static FAMILY: Family = Family {
         Function::scalar("str_to_map", 1, 3, |mut call| {
             call.default_arg(1, Typed::string(","));
             call.default_arg(2, Typed::string(":"));
-            call.cast_args(&[DataType::String])?;
+            crate::text::expect_strings(&mut call)?;
             make_map(call, &FROM_TEXT, Vec::new(), DataType::String, DataType::String)
         })
         .showing_defaults(&[",", ":"]),

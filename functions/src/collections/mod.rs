@@ -62,9 +62,13 @@ fn wider(left: &DataType, right: &DataType, semantics: &Semantics) -> Option<Dat
     common_type_without_strings([left, right], semantics)
 }
 
-/// Spark finds a common type for two kinds of interval, but then does not cast an array's elements to it.
-fn are_other_intervals(call: &Call, left: &DataType, right: &DataType) -> bool {
-    call.semantics.dialect == Dialect::Spark && left.is_interval() && right.is_interval() && left != right
+/// Spark widens elements as with ANSI off, and does not cast one kind of interval to another.
+fn common_element(call: &Call, left: &DataType, right: &DataType, common: Widening) -> Option<DataType> {
+    match call.semantics.dialect {
+        Dialect::Spark if left.is_interval() && right.is_interval() && left != right => None,
+        Dialect::Spark => common(left, right, &call.semantics.spark(false)),
+        Dialect::DuckDb => wider(left, right, call.semantics),
+    }
 }
 
 /// Fails on a bare NULL among several arguments, which Spark does not take for an array or a map there.
@@ -77,9 +81,11 @@ fn expect_typed(call: &Call, wanted: &str) -> Result<()> {
 
 /// Casts an array argument's elements and another argument to their common type, and gives the array's.
 fn unify_with_elements(call: &mut Call, array: usize, value: usize, common: Widening) -> Result<DataType> {
+    if call.semantics.dialect == Dialect::Spark && *call.type_of(array) == DataType::Null {
+        return Err(call.wrong_type(array, "an array"));
+    }
     let element = element_type(call, array)?;
-    let common = common(&element, call.type_of(value), call.semantics);
-    let common = common.filter(|_| !are_other_intervals(call, &element, call.type_of(value))).ok_or_else(|| {
+    let common = common_element(call, &element, call.type_of(value), common).ok_or_else(|| {
         let (name, element, value) = (call.name, sql_name(&element), sql_name(call.type_of(value)));
         mismatch(
             "ARRAY_FUNCTION_DIFF_TYPES",

@@ -90,10 +90,10 @@ static SHUFFLE: Kernel = Kernel::prepared("shuffle", |setup| {
 .volatile();
 
 fn array_sort(mut call: Call) -> Result<Typed> {
-    if call.args.len() == 1 && call.lambdas.is_empty() {
+    expect_shape(&call, 1)?;
+    if call.lambdas.is_empty() {
         return sorted(call, true, false);
     }
-    expect_shape(&call, 1)?;
     let element = element_type(&mut call, 0)?;
     let mut compare = call.lambdas[0].bind(&[element.clone(), element.clone()])?;
     expect_result(&call, &mut compare, &DataType::Int)?;

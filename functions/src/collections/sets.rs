@@ -6,7 +6,8 @@ use hashbrown::HashSet;
 use headrace_plan::{DataType, Result};
 
 use super::lists::{Lists, Picks, hash_keys, pool};
-use super::{are_other_intervals, element_type, expect_typed};
+use super::{common_element, element_type, expect_typed};
+use crate::coercion::tightest;
 use crate::keys::normalize_array;
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
@@ -24,10 +25,9 @@ pub(super) static FAMILY: Family = Family {
 fn operation(mut call: Call, kernel: &'static Kernel, result: Option<DataType>) -> Result<Typed> {
     expect_typed(&call, "an array")?;
     let elements = (0..call.args.len()).map(|index| element_type(&mut call, index)).collect::<Result<Vec<_>>>()?;
-    if matches!(elements.as_slice(), [left, right] if are_other_intervals(&call, left, right)) {
-        return Err(call.differing_types());
-    }
-    let array = call.unify_args()?;
+    let element = common_element(&call, &elements[0], &elements[elements.len() - 1], tightest);
+    let array = DataType::array(element.ok_or_else(|| call.differing_types())?);
+    (0..elements.len()).try_for_each(|index| call.force_arg(index, &array))?;
     call.require_orderable(&array)?;
     call.run(kernel, result.unwrap_or(array))
 }

@@ -58,7 +58,7 @@ fn from_csv(mut call: Call) -> Result<Typed> {
         Some("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE") => error.with_class("UNSUPPORTED_DATATYPE"),
         _ => error,
     })?;
-    call.cast_args(&[DataType::String])?;
+    call.expect_arg(0, &DataType::String)?;
     call.run_with(&FROM_CSV, &given, data_type)
 }
 

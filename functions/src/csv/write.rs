@@ -7,7 +7,7 @@ use headrace_plan::{DataType, Field, Result};
 
 use super::columns::unsupported_type;
 use super::options::Punctuation;
-use crate::cast::printer;
+use crate::cast::{Style, styled_printer};
 use crate::errors::OrError;
 use crate::time::formats::TimeWriter;
 use crate::time::zone::Zone;
@@ -23,6 +23,8 @@ pub struct CsvWriter {
     is_special: [bool; 256],
     line_end: String,
     null_value: String,
+    /// A NULL inside a value, with the blank before it.
+    nested_null: String,
     empty_value: String,
     has_header: bool,
     quotes_all: bool,
@@ -65,6 +67,7 @@ impl CsvWriter {
             is_special,
             line_end,
             null_value: options.get("nullValue").unwrap_or_default().to_owned(),
+            nested_null: options.get("nullValue").map(|text| format!(" {text}")).unwrap_or_default(),
             empty_value: options.get("emptyValue").unwrap_or("\"\"").to_owned(),
             has_header: flag("header", false)?,
             quotes_all: flag("quoteAll", false)?,
@@ -133,7 +136,12 @@ impl CsvWriter {
                 out.push_str(&format!("[{}]", digits.join(" ")));
             }));
         }
-        let print = printer(array, data_type, self.zone, false);
+        let nested_null = self.nested_null.clone();
+        let null = std::rc::Rc::new(move |out: &mut String| {
+            out.truncate(out.strip_suffix(' ').unwrap_or(out).len());
+            out.push_str(&nested_null);
+        });
+        let print = styled_printer(array, data_type, &Style { zone: self.zone, plain_decimals: false, null });
         Ok(Box::new(move |row, out| print(row, out)))
     }
 

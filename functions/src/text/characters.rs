@@ -31,7 +31,10 @@ pub(super) static FAMILY: Family = Family {
         Function::simple("chr char", &[Long], &STRING, &CHR),
         Function::simple("translate", &[STRING, STRING, STRING], &STRING, &TRANSLATE),
         Function::scalar("mask", 1, 5, mask).with_named_arguments().showing_defaults(&["X", "x", "n", "NULL"]),
-        Function::simple("soundex", &[STRING], &STRING, &SOUNDEX),
+        Function::scalar("soundex", 1, 1, |mut call| {
+            call.expect_arg(0, &STRING)?;
+            call.run(&SOUNDEX, STRING)
+        }),
         Function::simple("luhn_check", &[STRING], &Boolean, &LUHN_CHECK),
         Function::simple("quote", &[STRING], &STRING, &QUOTE),
     ],

@@ -11,7 +11,6 @@ use headrace_plan::{Error, Result};
 use super::STRING;
 use super::digits::{Layout, Magnitude};
 use super::prepared::Prepared;
-use super::views::{char_count, char_offset};
 use crate::cast::format::{write_double, write_float, write_integer, write_java_decimal};
 use crate::kernel::Input;
 use crate::{Args, Call, Family, Function, Kernel, MANY, Typed};
@@ -218,7 +217,7 @@ impl<'a> Specifier<'a> {
     /// Widens the text from `start` on, by inserting `filler` at `at`.
     fn pad(&self, start: usize, at: usize, filler: char, applies: bool, out: &mut String) {
         if applies && self.width > 0 {
-            (char_count(&out[start..])..self.width).for_each(|_| out.insert(at, filler));
+            (out[start..].encode_utf16().count()..self.width).for_each(|_| out.insert(at, filler));
         }
     }
 
@@ -233,7 +232,11 @@ impl<'a> Specifier<'a> {
             Value::Decimal(unscaled, scale) => write_java_decimal(out, unscaled, scale),
             Value::Text(text) => out.push_str(text),
         }
-        out.truncate(start + char_offset(&out[start..], self.precision.unwrap_or(usize::MAX)));
+        // Java counts UTF-16 units, and writes half of a pair as `?`.
+        if let Some(most) = self.precision {
+            let kept: Vec<u16> = out.split_off(start).encode_utf16().take(most).collect();
+            out.extend(char::decode_utf16(kept).map(|c| c.unwrap_or('?')));
+        }
     }
 
     fn write_signed(&self, is_negative: bool, out: &mut String, write_digits: impl FnOnce(&mut String)) {

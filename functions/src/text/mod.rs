@@ -58,10 +58,7 @@ fn strings_or_binaries(call: &mut Call, indices: impl Iterator<Item = usize> + C
 
 /// For the functions that cast nothing to a string but a NULL.
 pub(crate) fn expect_strings(call: &mut Call) -> Result<()> {
-    match call.args.iter().position(|arg| !matches!(arg.data_type, STRING | DataType::Null)) {
-        Some(index) => Err(call.wrong_type(index, "a string")),
-        None => call.cast_args(&[STRING]),
-    }
+    (0..call.args.len()).try_for_each(|index| call.expect_arg(index, &STRING))
 }
 
 /// Refuses to make a value longer than Arrow, or Spark, can hold.

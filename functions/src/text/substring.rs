@@ -23,6 +23,9 @@ pub(super) static FAMILY: Family = Family {
         Function::simple("right", &[STRING, Int], &STRING, &RIGHT),
         Function::scalar("overlay", 3, 4, |mut call| {
             call.default_arg(3, Typed::int(-1));
+            if (*call.type_of(0) == Binary) != (*call.type_of(1) == Binary) {
+                return Err(call.differing_types());
+            }
             let result = strings_or_binaries(&mut call, 0..2)?;
             (2..4).try_for_each(|index| call.cast_arg(index, &Int))?;
             call.run(&OVERLAY, result)

@@ -16,7 +16,7 @@ use crate::{Family, Function, Kernel};
 pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::scalar("parse_url try_parse_url", 2, 3, |mut call| {
-            call.cast_args(&[STRING])?;
+            super::expect_strings(&mut call)?;
             PARSE.call(call.args, STRING, &call.semantics.spark(call.semantics.ansi && call.name == "parse_url"))
         }),
         Function::simple("url_encode", &[STRING], &STRING, &ENCODE),

@@ -14,7 +14,7 @@ use super::{TIMESTAMPS, date_overflow, exact, intervals, is_try, overflow, zone_
 use crate::errors::mismatch;
 use crate::kernel::body;
 use crate::types::sql_name;
-use crate::{Call, Family, Function, Kernel, Naming, Typed};
+use crate::{Call, CastMode, Family, Function, Kernel, Naming, Typed, cast};
 
 pub(super) static FAMILY: Family = Family {
     functions: &[
@@ -50,8 +50,9 @@ pub fn arithmetic(mut call: Call) -> Result<Typed> {
             call.run_with(&ADD_INTERVAL, &options, left)
         }
         (DataType::String | Null, DayTimeInterval(..) | CalendarInterval) => {
-            call.force_arg(0, &Timestamp)?;
             let semantics = call.semantics;
+            let mode = if options.is_try { CastMode::Try } else { semantics.cast_mode() };
+            call.args[0] = cast(call.take(0), &Timestamp, mode, semantics)?;
             let sum = call.run_with(&ADD_INTERVAL, &options, Timestamp)?;
             if left == Null { Ok(sum) } else { semantics.cast(sum, &left) }
         }
@@ -68,7 +69,7 @@ pub fn arithmetic(mut call: Call) -> Result<Typed> {
             (0..2).try_for_each(
                 |index| if is_string(call.type_of(index)) { Ok(()) } else { check_instant(&call, index) },
             )?;
-            let common = if left == Timestamp || right == Timestamp { &TIMESTAMPS[0] } else { &TIMESTAMPS[1] };
+            let common = if left == TimestampNtz || right == TimestampNtz { &TIMESTAMPS[1] } else { &TIMESTAMPS[0] };
             elapsed(call, common, DataType::DAY_TO_SECOND)
         }
         (_, Date) if is_subtraction => elapsed(call, &Date, DayTimeInterval(Day, Day)),

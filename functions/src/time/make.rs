@@ -104,6 +104,7 @@ static MAKE_TIMESTAMP: Kernel = Kernel::new("make_timestamp", |args| {
         (dates(args)?, args.column::<i32>(3)?, args.column::<i32>(4)?, args.column::<i128>(5)?);
     let mut zones = Prepared::new(args, 6, Zone::parse)?;
     args.map_rows(|row| {
+        let zone = *zones.get(row)?;
         let (hour, minute, micros) = (hours.value(row), minutes.value(row), seconds.value(row) as i64);
         // Exactly 60 seconds is the next minute.
         let is_leap_second = micros == MICROS_PER_MINUTE;
@@ -115,7 +116,7 @@ static MAKE_TIMESTAMP: Kernel = Kernel::new("make_timestamp", |args| {
             }
             Err(error) => return Err(error),
         };
-        let (Some(days), zone) = (date(row)?, *zones.get(row)?) else { return Ok(None) };
+        let Some(days) = date(row)? else { return Ok(None) };
         exact(join_day(days, time).map(|local| zone.to_instant(local)))
     })
 })

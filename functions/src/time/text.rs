@@ -80,7 +80,7 @@ fn unix_timestamp(mut call: Call) -> Result<Typed> {
         return Err(call.wrong_type(0, "a string, a date or a timestamp"));
     }
     call.cast_arg_to_any(0, READABLE)?;
-    call.cast_arg(1, &STRING)?;
+    call.expect_arg(1, &STRING)?;
     match call.type_of(0) {
         DataType::String => return call.run(&PARSE, Long),
         Date => call.force_arg(0, &Timestamp)?,

@@ -88,7 +88,7 @@ impl Scope<'_> {
             if let Some(data_type) = data_type {
                 value = semantics.cast(value, data_type)?;
             }
-            locals.values.push((name, Bound::new(value, text)));
+            locals.values.push((name, Bound { text, ..Bound::labelled(value, name) }));
         }
         resolve(Scope { locals: Some(&locals), in_lambda: self.in_lambda, ..inside }, &locals)
     }

@@ -87,7 +87,8 @@ impl Resolver<'_> {
         let common = if self.is_duckdb() {
             common_type(types(), self.semantics)
         } else {
-            common_type_without_strings(types(), self.semantics)
+            // Here Spark widens as with ANSI off.
+            common_type_without_strings(types(), &self.semantics.spark(false))
         };
         let Some(common) = common else {
             let mut names: Vec<String> = types().map(sql_name).collect();

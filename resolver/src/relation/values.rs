@@ -61,7 +61,8 @@ impl Resolver<'_> {
         let common = if self.is_duckdb() {
             combined_type(&cells).ok()
         } else {
-            common_type_without_strings(types(), self.semantics)
+            // Here Spark widens as with ANSI off.
+            common_type_without_strings(types(), &self.semantics.spark(false))
         };
         let data_type = common.ok_or_else(|| {
             let names: std::collections::BTreeSet<String> = types().map(sql_name).collect();

@@ -138,7 +138,7 @@ fn from_xml(mut call: Call) -> Result<Typed> {
     };
     read::check(&data_type)?;
     call.args.truncate(1);
-    call.cast_args(&[STRING])?;
+    crate::text::expect_strings(&mut call)?;
     let (semantics, shared) = (call.semantics, options.as_map(&call)?);
     semantics.call("from_json", vec![call.run_with(&read::TO_JSON, &(options, fields), STRING)?, schema, shared])
 }

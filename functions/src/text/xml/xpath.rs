@@ -28,7 +28,7 @@ pub(in crate::text) static FAMILY: Family = Family {
 };
 
 fn xpath(mut call: Call, result: DataType) -> Result<Typed> {
-    call.cast_args(&[STRING])?;
+    crate::text::expect_strings(&mut call)?;
     call.fold_arg(1)?;
     call.run(&XPATH, result)
 }
