@@ -25,7 +25,7 @@ def test_arguments_settings_and_status_pass_through(headrace):
         spark = (SparkSession.builder.master("yarn").appName("own").enableHiveSupport()
                  .config("spark.sql.ansi.enabled", False).getOrCreate())
         spark.sparkContext.setLogLevel("WARN")
-        tell("argv", sys.argv)
+        tell("argv", [os.path.basename(sys.argv[0]), *sys.argv[1:]])
         tell("settings", [spark.conf.get(name) for name in ("spark.app.name", "mine", "spark.sql.ansi.enabled")])
         tell("refused", failure(SparkSession.builder.config("spark.sql.legacy.unheardOf", "true").getOrCreate))
         long = spark.range(1)

@@ -2,8 +2,10 @@
 
 import sys
 
+import pytest
 from harness import Cluster, Headrace
 from programs import run, told
+from test_roots import Confined
 
 
 def test_a_failure_ends_only_its_query(headrace):
@@ -98,3 +100,17 @@ def test_executors_need_python_only_for_python_functions(tmp_path):
         facts = told(run(Headrace(tmp_path, cluster.master), source))
     assert "Cannot start `/no/python`" in facts["udf"]
     assert facts["count"] == 2
+
+
+@pytest.mark.parametrize("admitting", [["scheduler"], ["executor"], ["scheduler", "executor"]])
+def test_under_tls_and_roots_every_node_must_admit_functions(tmp_path, admitting):
+    Headrace(tmp_path).run("certs", "tls")
+    variables = {"HEADRACE_TLS_DIR": tmp_path / "tls", "PYSPARK_PYTHON": sys.executable}
+    flags = {
+        node: ["--allow-root", tmp_path, *(["--allow-udfs"] if node in admitting else [])]
+        for node in ("scheduler", "executor")
+    }
+    source = 'tell("refusal", failure(spark.range(3).select(F.udf(str)("id")).collect))'
+    with Confined(tmp_path / "cluster", flags, env=variables) as cluster:
+        refusal = told(run(Headrace(tmp_path, cluster.master), source, env=variables))["refusal"]
+    assert refusal is None if len(admitting) == 2 else "--allow-udfs" in refusal

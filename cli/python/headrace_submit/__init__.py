@@ -52,6 +52,8 @@ def main() -> None:
     launch = Launch(**json.loads(handover.read_bytes()))
     handover.unlink()
     del sys.argv[:2]
+    # As with `spark-submit`, `__file__` and relative paths keep their meaning if the program changes its folder.
+    sys.argv[0], launch.working_dir = os.path.abspath(sys.argv[0]), os.getcwd()
     launch.program_folder = str(Path(sys.argv[0]).resolve().parent)
     sys.path.insert(0, launch.program_folder)
     stop_on_signals()

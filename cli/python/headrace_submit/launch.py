@@ -25,6 +25,7 @@ class Launch:
     settings: dict[str, str] = field(repr=False)
     files: list[str]
     program_folder: str | None = None
+    working_dir: str | None = None
     # The environment before the program could change it.
     variables: dict[str, str] = field(default_factory=dict, repr=False)
 

@@ -50,7 +50,7 @@ class ChannelBuilder(BaseChannelBuilder):  # type: ignore[misc]
 def defaults(launch: Launch) -> dict[str, str]:
     """The launch's settings, over those that make functions behave as they did on this client's Spark."""
     settings = {
-        "headrace.workingDir": os.getcwd(),
+        "headrace.workingDir": launch.working_dir or os.getcwd(),
         "spark.sql.execution.pythonUDF.arrow.enabled": str(VERSION >= (4, 2)).lower(),
         "spark.sql.execution.pandas.convertToArrowArraySafely": str(VERSION >= (4, 1)).lower(),
         **launch.settings,
