@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::compute::{CastOptions, cast_with_options, concat_batches};
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Fields, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -20,8 +20,10 @@ pub fn table(mut fields: Vec<Field>, batches: &[RecordBatch]) -> Result<Relation
     fields.iter_mut().for_each(|field| field.data_type = value_type(&field.data_type));
     let column = |(index, field): (usize, &Field)| ArrowField::new(index.to_string(), to_arrow(&field.data_type), true);
     let schema = Arc::new(Schema::new(fields.iter().enumerate().map(column).collect::<Fields>()));
-    let batches = batches.iter().map(|batch| converted(batch, &schema)).collect::<Result<_>>()?;
-    let provider = Arc::new(MemTable::try_new(schema, vec![batches]).or_error()?);
+    let batches = batches.iter().map(|batch| converted(batch, &schema)).collect::<Result<Vec<_>>>()?;
+    // DataFusion would deal several batches out to partitions, and the rows would lose their order.
+    let whole = concat_batches(&schema, &batches).or_error()?;
+    let provider = Arc::new(MemTable::try_new(schema, vec![vec![whole]]).or_error()?);
     Ok(FrameRelation::Table(Opaque(Arc::new(Table::Data { provider, fields, qualifier: Vec::new() }))).into())
 }
 

@@ -21,6 +21,7 @@ mod config;
 mod host;
 mod local;
 mod operation;
+mod order;
 mod python;
 mod run;
 mod service;

@@ -65,9 +65,7 @@ impl Translator<'_> {
     }
 
     pub(crate) fn map_partitions(&mut self, map: &wire::MapPartitions) -> Result<Relation> {
-        if map.is_barrier() {
-            return Err(unsupported("barrier execution"));
-        }
+        // A barrier only has tasks start together, for the sake of `BarrierTaskContext`, which workers lack.
         let inputs = vec![(self.input(&map.input)?, self.partition_keys(map.input.as_deref())?)];
         Ok(Relation::PythonMap(Box::new(PythonMap { function: self.udf(required(map.func.as_ref())?)?, inputs })))
     }

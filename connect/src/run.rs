@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::{FutureExt, TryStreamExt};
+use headrace_catalog::QueryRunner;
 use headrace_engine::{Events, Job, Rows, Session, Step, StepOutcome};
 use headrace_plan::job::Report;
 use headrace_plan::{Error, Field, JobSpec, Relation, Result, Statement};
+use headrace_resolver::{Resolved, resolve};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use crate::cache::Stored;
+use crate::order::{gathered, with_ordered_limit};
 use crate::session::ClientSession;
 use crate::translate::Translator;
 use crate::uses::{Query, Uses};
@@ -101,7 +104,16 @@ impl Run {
     }
 
     pub async fn rows(&self, relation: Relation) -> Result<Rows> {
-        self.statement(Statement::Query(relation)).await
+        let snapshot = self.snapshot();
+        let step = Step::new(self.job(), &snapshot)?;
+        let start = async {
+            let Resolved { plan, fields } = resolve(&relation, &step.context()).await?;
+            let plan = with_ordered_limit(step.physical_plan(plan).await?)?;
+            // A cluster's result is fetched in the order of its partitions.
+            let plan = if self.host.is_private() { gathered(plan) } else { plan };
+            Ok(Rows { fields, batches: self.work.runner().execute(plan, &snapshot.settings).await? })
+        };
+        self.job().unless_cancelled(start).await
     }
 
     pub async fn collect(&self, rows: Rows) -> Result<Vec<RecordBatch>> {

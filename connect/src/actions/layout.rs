@@ -18,6 +18,7 @@ use headrace_functions::errors::OrError;
 use headrace_plan::Result;
 use headrace_resolver::Context;
 
+use crate::order::{gathered, has_union};
 use crate::wire;
 use crate::wire::expression::ExprType;
 use crate::wire::relation::RelType;
@@ -79,6 +80,7 @@ impl QueryRunner for Arranging<'_> {
         let partitions = plan.output_partitioning().partition_count();
         Ok(match self.layout {
             _ if partitions == 1 => plan,
+            Layout::OneFile if has_union(&plan) => gathered(plan),
             Layout::OneFile => Arc::new(CoalescePartitionsExec::new(plan)),
             Layout::OneFilePerFolder(keys) => {
                 let schema = plan.schema();

@@ -14,7 +14,12 @@ impl Translator<'_> {
         let mut call = Call { distinct, ..Call::new(name, self.exprs(arguments)?) };
         let renamed = match (call.name.as_str(), call.args.as_slice()) {
             ("when", [_, _, ..]) => return Ok(case(call.args)),
-            ("in", [_]) => return Ok(Expr::Literal(Literal::Boolean(false))),
+            ("in", [_]) => {
+                let never = |own: &[Argument]| {
+                    Ok((Expr::Literal(Literal::Boolean(false)), Some(format!("({} IN ())", own[0].text))))
+                };
+                return Ok(by_types(call.args, never));
+            }
             ("product", [_]) => return Ok(product(call.args, None)),
             ("unwrap_udt", [_]) => return Ok(shown_as("unwrap_udt", call.args, Expr::argument(0))),
             ("negative", [_]) => {
@@ -22,6 +27,10 @@ impl Translator<'_> {
             }
             ("years" | "months" | "days" | "hours" | "bucket", _) => {
                 return Err(unsupported("partitioning by a transform"));
+            }
+            ("spark_partition_id", []) => {
+                let id = self.partition_id()?;
+                return Ok(by_types(vec![id], |_| Ok((Expr::argument(0), Some("SPARK_PARTITION_ID()".to_owned())))));
             }
             ("==", _) => "=",
             ("mean" | "average", _) => "avg",

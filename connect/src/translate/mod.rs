@@ -11,6 +11,7 @@ mod literal;
 mod missing;
 mod nested;
 mod parse;
+mod partitions;
 mod relation;
 mod reshape;
 mod sample;
@@ -43,6 +44,7 @@ pub struct Translator<'a> {
     unframed: Unframed,
     /// Counts the calls of aggregates outside windows.
     pub aggregates: usize,
+    partition: Option<partitions::Partition>,
 }
 
 pub enum Unframed {
@@ -59,6 +61,7 @@ impl<'a> Translator<'a> {
             references: HashMap::new(),
             unframed: Unframed::Some(Vec::new()),
             aggregates: 0,
+            partition: None,
         }
     }
 

@@ -113,7 +113,7 @@ impl Translator<'_> {
                         Error::invalid(format!("`{pattern}` is not a regular expression: {error}."))
                     })?)
                 }
-                _ => Ok(self.item(expr)?),
+                _ => Ok(self.with_partitions(project.input.as_deref(), |own| own.item(expr))?),
             });
         }
         if items.iter().all(Result::is_ok) {
@@ -133,8 +133,10 @@ impl Translator<'_> {
 
     fn with_columns(&mut self, with: &wire::WithColumns) -> Result<Relation> {
         let input = Box::new(self.input(&with.input)?);
-        let column =
-            |alias: &wire::expression::Alias| Ok((alias.name.join("."), unaliased(self.operand(&alias.expr)?)));
+        let column = |alias: &wire::expression::Alias| {
+            let value = self.with_partitions(with.input.as_deref(), |own| own.operand(&alias.expr))?;
+            Ok((alias.name.join("."), unaliased(value)))
+        };
         Ok(Relation::WithColumns { input, columns: with.aliases.iter().map(column).collect::<Result<_>>()? })
     }
 

@@ -48,7 +48,7 @@ impl Resolver<'_> {
                 located(time_windows(headrace_functions::Call::new("window", values, self.semantics)), call.position)?;
             let generator = Generator { id: self.new_id("window"), rows, outer: false };
             let window = self.new_column("window", &generator.row()?);
-            let window = Column { id: generator.id.clone(), ..window };
+            let window = Column { id: generator.id.clone(), nullable: false, ..window };
             (self.unnest(input.plan, vec![generator])?, window)
         } else {
             let others: Vec<Syntax> =
