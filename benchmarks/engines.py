@@ -12,6 +12,8 @@ from benchmarks.options import ROOT, Options
 from benchmarks.processes import Processes
 from benchmarks.workloads import Workload
 
+DATAFRAMES = Path(__file__).with_name("dataframes.py")
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -22,7 +24,7 @@ class Engine:
 
 def install(name: str, options: Options) -> str:
     """The program that runs the engine: Headrace's binary, or an interpreter that has the peer."""
-    family = name.removesuffix("-cluster")
+    family = name.removesuffix("-pyspark").removesuffix("-cluster")
     if family != "headrace":
         return environments.python_with(family, options.cache) if family in environments.PACKAGES else sys.executable
     if options.bin:
@@ -34,9 +36,9 @@ def install(name: str, options: Options) -> str:
 
 
 def start(name: str, program: str, warehouse: Path, options: Options, processes: Processes) -> Engine:
-    if name == "headrace":
+    if name in ("headrace", "headrace-pyspark"):
         where = ["--master", f"local[{options.cores}]", "--memory", f"{options.memory}g"]
-    elif name == "headrace-cluster":
+    elif name in ("headrace-cluster", "headrace-cluster-pyspark"):
         where = ["--master", start_cluster(program, options, processes)]
     else:
         return start_peer(name, program, warehouse, options, processes)
@@ -47,7 +49,19 @@ def start(name: str, program: str, warehouse: Path, options: Options, processes:
         tables = [f"--param=tables={workload.tables}"] if workload.tables else []
         return processes.run([program, "submit", workload.file, target, *tables, *where, *settings])
 
-    return Engine(processes.run([program, "--version"]).split()[-1], submit)
+    run = start_dataframes([program, "submit", *where, *settings], processes) if name.endswith("-pyspark") else submit
+    return Engine(processes.run([program, "--version"]).split()[-1], run)
+
+
+def start_dataframes(submit: list[str], processes: Processes) -> Callable[[Workload, Path], str]:
+    program = processes.start([*submit, f"--conf=spark.pyspark.python={sys.executable}", DATAFRAMES])
+    processes.reply(program, "ready")
+
+    def run(workload: Workload, output: Path) -> str:
+        print(workload.kind, output, file=program.stdin, flush=True)
+        return processes.reply(program, "done")
+
+    return run
 
 
 def start_cluster(binary: str, options: Options, processes: Processes) -> str:

@@ -22,6 +22,8 @@ ENGINES = {
     "sail": set(KINDS),
     "duckdb": set(KINDS) - {"delta", "merge"},
     "delta-rs": {"delta", "merge"},
+    "headrace-cluster-pyspark": set(SUITES["flows"]),
+    "headrace-pyspark": set(SUITES["flows"]),
     "headrace-cluster": set(KINDS),
     "headrace": set(KINDS),
 }
