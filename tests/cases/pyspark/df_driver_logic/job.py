@@ -8,7 +8,8 @@ from decimal import Decimal
 
 import pandas as pd
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession, functions as F
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
 
 out = sys.argv[1]
 spark = SparkSession.builder.appName("driver_logic").config("spark.sql.session.timeZone", "Asia/Tokyo").getOrCreate()

@@ -5,7 +5,9 @@ import sys
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
-from pyspark.sql import Row, SparkSession, functions as F, types as T
+from pyspark.sql import Row, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 out = sys.argv[1]
 spark = SparkSession.builder.appName("nested_orders").config("spark.sql.session.timeZone", "UTC").getOrCreate()

@@ -4,7 +4,8 @@ import sys
 from functools import reduce
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import SparkSession, Window, functions as F
+from pyspark.sql import SparkSession, Window
+from pyspark.sql import functions as F
 
 out = sys.argv[1]
 spark = SparkSession.builder.appName("self_joins").getOrCreate()

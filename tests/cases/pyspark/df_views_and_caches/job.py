@@ -2,7 +2,8 @@
 
 import sys
 
-from pyspark.sql import SparkSession, functions as F
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
 
 out = sys.argv[1]
 spark = SparkSession.builder.appName("views_and_caches").getOrCreate()

@@ -2,7 +2,8 @@
 
 import sys
 
-from pyspark.sql import SparkSession, Window, functions as F
+from pyspark.sql import SparkSession, Window
+from pyspark.sql import functions as F
 
 out = sys.argv[1]
 spark = SparkSession.builder.appName("wide_features").getOrCreate()
