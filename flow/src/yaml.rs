@@ -57,7 +57,7 @@ fn read_document(text: &str, keeps_nulls: bool) -> Result<Node> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mut reader = Reader { parser: Parser::new_from_str(text), anchors: HashMap::new() };
     let mut root = Node { line: 1, value: Value::Null };
-    while let Some(document) = reader.next_node(0)? {
+    while let Some(document) = reader.next_node(0).map_err(|error| with_paste_hint(error, text))? {
         let document = Expansion { budget: MAX_EXPANDED_BYTES, keeps_nulls }.node(&document, 0)?;
         match (&root.value, &document.value) {
             (_, Value::Null) => {}
@@ -66,6 +66,16 @@ fn read_document(text: &str, keeps_nulls: bool) -> Result<Node> {
         }
     }
     Ok(root)
+}
+
+/// Text that was copied from a web page or a chat has faults that are hard to see.
+fn with_paste_hint(mut error: Error, text: &str) -> Error {
+    if text.starts_with("```") {
+        error.message += " Delete the code fence around it.";
+    } else if let Some(line) = text.lines().position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
+        error.message += &format!(" Line {} has a no-break space. Type an ordinary one.", line + 1);
+    }
+    error
 }
 
 pub fn error_at(line: usize, message: impl std::fmt::Display) -> Error {

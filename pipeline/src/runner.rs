@@ -76,7 +76,7 @@ impl Run<'_> {
         let mut unfinished: HashSet<usize> = chosen.iter().copied().collect();
         // Each node that failed or was skipped, with the failure behind it.
         let mut broken: HashMap<usize, usize> = HashMap::new();
-        let mut failed: Vec<usize> = Vec::new();
+        let (mut failed, mut first_fault) = (Vec::<usize>::new(), None);
         let (mut running, mut is_cancelled) = (0, false);
         let (sender, receiver) = mpsc::channel();
         std::thread::scope(|threads| {
@@ -109,6 +109,7 @@ impl Run<'_> {
                     is_cancelled |= error.kind == ErrorKind::Cancelled;
                     broken.insert(node, node);
                     failed.push(node);
+                    first_fault.get_or_insert_with(|| error.clone());
                 }
                 record(node, &ended)?;
                 self.report(chosen.len() - unfinished.len(), chosen.len(), node, &ended);
@@ -118,12 +119,11 @@ impl Run<'_> {
         if is_cancelled {
             return Err(Error::cancelled());
         }
-        if failed.is_empty() {
-            return Ok(());
-        }
+        let Some(fault) = first_fault else { return Ok(()) };
         let names: Vec<&str> = failed.iter().map(|node| self.graph.id(*node)).collect();
         let (done, skipped) = (chosen.len() - broken.len(), broken.len() - failed.len());
-        Err(Error::failed(format!("{} failed; {done} ran and {skipped} skipped.", names.join(", "))))
+        let which = if failed.len() > 1 { " The first cause:" } else { "" };
+        Err(Error::failed(format!("{} failed; {done} ran and {skipped} skipped.{which} {fault}", names.join(", "))))
     }
 
     fn attempt(&self, node: usize, work: &impl Fn(usize) -> Result<String>) -> Ended {

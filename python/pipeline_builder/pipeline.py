@@ -69,7 +69,7 @@ class Pipeline:
         finally:
             for view in reversed(run.views):
                 with suppress(PySparkException):
-                    self.spark.catalog.dropTempView(view)
+                    self.spark.sql(f"DROP VIEW IF EXISTS {view}")
         if self.definition["log_table"] and mode != "validation_only":
             perform(self.spark, {"log": {"table": self.definition["log_table"], "run": report.record}})
         if run.failures:

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Mode;
 use super::definition::Layer;
-use super::step::Findings;
+use super::findings::Findings;
 use crate::driver::{Driver, write_of};
 
 const COLUMNS: &str = "run_id STRING, run_mode STRING, execution_id STRING, pipeline_id STRING, `schema` STRING, \

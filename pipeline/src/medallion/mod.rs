@@ -4,6 +4,7 @@
 //! finds its `watermark`, and counts and writes in one pass. `log` keeps a row for each.
 
 mod definition;
+mod findings;
 mod log;
 mod rules;
 mod step;
@@ -19,9 +20,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::definition::Pipeline;
 use self::definition::Rows;
+use self::findings::Findings;
 pub use self::log::RunRecord;
 use self::log::{Status, StepRecord};
-use self::step::Findings;
 pub use self::step::StepRun;
 use crate::runner::{Ended, Outcome, Run, ask, counted};
 use crate::{Backend, Policy, Task};

@@ -11,6 +11,7 @@ mod assess;
 mod compute;
 pub mod environments;
 mod node;
+mod profile;
 mod python;
 mod source;
 mod state;
@@ -84,7 +85,7 @@ impl<'a> Project<'a> {
         let name = name.map_err(|error| error.at(file.display()))?;
 
         let templates = Templates::read(&root.join("seeknal/common"), &arguments)?;
-        let defaults = source::Defaults::read(root, profile)?;
+        let defaults = profile::Defaults::read(root, profile)?;
         let python = Python::new(python, root);
         let (mut nodes, mut texts) = (Vec::new(), Vec::new());
         for path in node_files(&root.join("seeknal"), 0)? {

@@ -10,8 +10,9 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::compute::Computation;
+use super::profile::Defaults;
 use super::python::Function;
-use super::source::{Defaults, Source};
+use super::source::Source;
 use super::target::Target;
 use super::template::{Filler, Templates};
 use crate::document::{digest, pattern, to_json};

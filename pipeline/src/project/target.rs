@@ -138,7 +138,8 @@ impl Target {
         };
         let mut group =
             json!({"name": name, "project": project, "entity": entity, "features": features, "materialization": {}});
-        for item in settings.iter().flat_map(Fields::iter) {
+        // `enabled` concerns a table, and these settings have none.
+        for item in settings.iter().flat_map(Fields::iter).filter(|item| item.key != "enabled") {
             group["materialization"][item.key] = match item.key {
                 // Seeknal's nodes describe each store, where its Flows have a flag.
                 "offline" | "online" if item.is_mapping() => {

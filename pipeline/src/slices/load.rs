@@ -12,7 +12,8 @@ use headrace_plan::relation::TableName;
 use headrace_plan::{Command, DataType, Dialect, Error, Expr, Field, Relation, Result, Statement};
 use serde::{Deserialize, Serialize};
 
-use super::landing::{Landed, Read, Slice};
+use super::dating::Slice;
+use super::landing::{Landed, Read};
 use crate::driver::{Driver, field, rows_written, write_of};
 use crate::sniff::{replaced, union};
 

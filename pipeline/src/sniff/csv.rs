@@ -1,151 +1,18 @@
-//! The types of a CSV source's columns, and the relation that reads it.
+//! The relation that reads a CSV source's files.
 
 use std::collections::BTreeMap;
 
-use headrace_flow::shorthand::{Steps, binary, same_name, unary};
+use headrace_flow::shorthand::{Steps, binary, unary};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
-use headrace_sql::duckdb_type_name;
 use itertools::Itertools;
 
+use super::column::{Column, position};
 use super::sheet::Sheet;
 use super::spelling::Spelling;
 use super::{Request, replaced, union};
 use crate::driver::{Driver, read_files};
 
 const TOTAL_LABELS: [&str; 5] = ["total", "totals", "grand total", "sum", "subtotal"];
-
-struct Cell<'a> {
-    text: &'a str,
-    sheet: &'a Sheet,
-    line: usize,
-}
-
-impl Cell<'_> {
-    fn place(&self) -> String {
-        format!("{}, line {}", self.sheet.file, self.line)
-    }
-}
-
-struct Column<'a> {
-    name: &'a str,
-    declared: Option<&'a DataType>,
-    /// Without those that are NULL.
-    cells: Vec<Cell<'a>>,
-    candidates: Vec<Spelling>,
-}
-
-impl<'a> Column<'a> {
-    fn new(name: &'a str, sheets: &'a [Sheet], request: &'a Request<'_>) -> Self {
-        let mut cells = Vec::new();
-        for sheet in sheets {
-            let Some(column) = position(sheet, name) else { continue };
-            let values = sheet
-                .records
-                .iter()
-                .filter_map(|record| Some(Cell { text: record.value(column)?, sheet, line: record.line }));
-            cells.extend(values.filter(|cell| Some(cell.text) != request.param("nullstr")));
-        }
-        let declared = request.declared(name).map(|(_, data_type)| data_type);
-        let has_point = cells.iter().any(|cell| cell.text.contains('.'));
-        // In a file of commas, a quoted `1,2` is as likely a list as a number.
-        let may_have_commas = declared.is_some() || sheets.iter().all(|sheet| sheet.options.get("sep") != Some(","));
-        let numbers = match request.param("decimal_separator") {
-            Some(",") => vec![Spelling::DecimalComma],
-            Some(_) => vec![Spelling::Grouped],
-            None if may_have_commas => vec![Spelling::DecimalComma, Spelling::Grouped],
-            None => Vec::from_iter(has_point.then_some(Spelling::Grouped)),
-        };
-        let given = ["dateformat", "timestampformat"].into_iter().filter_map(|param| request.param(param));
-        let given = given.map(|format| Spelling::Formatted(format.to_owned(), String::new()));
-        let is_allowed = |spelling: &Spelling| match (spelling, request.param("dateformat")) {
-            (Spelling::Formatted(date, _), Some(format)) => date == format,
-            _ => true,
-        };
-        let dates = given.chain(Spelling::dates().filter(is_allowed));
-        let mut candidates: Vec<Spelling> = match declared {
-            None if request.param("all_varchar").is_some_and(|flag| flag.eq_ignore_ascii_case("true")) => Vec::new(),
-            None => Spelling::plain().into_iter().chain(numbers).chain(dates).collect(),
-            Some(number) if number.is_numeric() => {
-                [Spelling::Plain(number.clone())].into_iter().chain(numbers).collect()
-            }
-            Some(moment) if moment.is_timestamp() || *moment == DataType::Date => {
-                [Spelling::Plain(moment.clone())].into_iter().chain(dates).collect()
-            }
-            Some(other) => vec![Spelling::Plain(other.clone())],
-        };
-        if request.param("decimal_separator") == Some(",") && has_point {
-            candidates.retain(|spelling| !matches!(spelling, Spelling::Plain(number) if number.is_numeric()));
-        }
-        Self { name, declared, cells, candidates }
-    }
-
-    fn read(&self, spelling: &Spelling, cell: &Cell<'_>) -> Option<f64> {
-        spelling.read(cell.text, self.declared.is_some())
-    }
-
-    /// The spellings that all of the cells have.
-    fn fitting(&self) -> Vec<&Spelling> {
-        if self.cells.is_empty() {
-            return self.candidates.iter().take(self.declared.is_some().into()).collect();
-        }
-        let fits = |spelling: &&Spelling| self.cells.iter().all(|cell| self.read(spelling, cell).is_some());
-        self.candidates.iter().filter(fits).collect()
-    }
-
-    /// The cells that keep a column from having the spelling that most of its first ones have.
-    fn misfits(&self) -> Vec<&Cell<'a>> {
-        let first = &self.cells[..self.cells.len().min(100)];
-        let score = |spelling: &&Spelling| first.iter().filter(|cell| self.read(spelling, cell).is_some()).count();
-        let Some(usual) = self.candidates.iter().rev().max_by_key(score) else { return Vec::new() };
-        self.cells.iter().filter(|cell| self.read(usual, cell).is_none()).collect()
-    }
-
-    /// One of `fitting`. The spellings that are `settled` for other columns decide between readings that differ.
-    fn choose(&self, fitting: &[&Spelling], settled: &[Spelling]) -> Result<Spelling> {
-        let Some(&first) = fitting.first() else {
-            let (Some(declared), Some(cell)) = (self.declared, self.misfits().first().copied()) else {
-                return Ok(Spelling::TEXT);
-            };
-            let message = format!(
-                "`{}` is not a {}, which the column `{}` is declared as. Correct the value, or say how it is spelt with \
-                 `nullstr`, `dateformat` or `decimal_separator` in `params`.",
-                cell.text,
-                duckdb_type_name(declared),
-                self.name
-            );
-            return Err(Error::invalid(message).at(cell.place()));
-        };
-        let is_settled = |spelling: &Spelling| {
-            settled.iter().any(|other| !matches!(other, Spelling::Plain(_)) && other.param() == spelling.param())
-        };
-        let rivals = fitting[1..].iter().filter(|rival| match first {
-            // `1.234` is a fraction, unless the file has decimal commas.
-            Spelling::Plain(_) => ***rival == Spelling::DecimalComma && is_settled(rival),
-            _ => true,
-        });
-        for &rival in rivals {
-            let Some(cell) = self.cells.iter().find(|cell| self.read(first, cell) != self.read(rival, cell)) else {
-                continue;
-            };
-            if !matches!(first, Spelling::Plain(_)) && is_settled(first) != is_settled(rival) {
-                return Ok(if is_settled(first) { first } else { rival }.clone());
-            }
-            let message = format!(
-                "`{}` in the column `{}` is ambiguous, and no other value settles it. Set {} or {} in `params`.",
-                cell.text,
-                self.name,
-                first.param(),
-                rival.param()
-            );
-            return Err(Error::invalid(message).at(cell.place()));
-        }
-        Ok(first.clone())
-    }
-}
-
-fn position(sheet: &Sheet, name: &str) -> Option<usize> {
-    sheet.names.iter().position(|own| own.as_ref().is_some_and(|own| same_name(own, name)))
-}
 
 /// The column and the text that label the last row, if it sums the rows above.
 fn totals_row(sheet: &Sheet) -> Option<(String, String)> {
@@ -232,26 +99,16 @@ fn relation(mut sheets: Vec<Sheet>, request: &Request<'_>, notes: &mut Vec<Strin
     if fitting.iter().any(Vec::is_empty) {
         check_first_row(model, &columns)?;
     }
+    if sheets.iter().all(|sheet| sheet.records.is_empty()) {
+        notes.push(format!("{} has no rows, so a column is text unless `columns` gives it a type.", model.file));
+    }
     let settled: Vec<Spelling> =
         columns.iter().zip(&fitting).filter_map(|(column, fitting)| column.choose(fitting, &[]).ok()).collect();
     let mut values = Vec::new();
     for (column, fitting) in columns.iter().zip(&fitting) {
         let spelling = column.choose(fitting, &settled)?;
-        let data_type = column.declared.cloned().unwrap_or_else(|| spelling.data_type());
-        let without = |text: Expr, null: &str| Expr::call("nullif", [text, Expr::string(null)]);
-        let text = Expr::column(column.name);
-        let text = if data_type == DataType::String { text } else { without(unary("trim", text), "") };
-        let text = request.param("nullstr").into_iter().fold(text, without);
-        values.push((column.name.to_owned(), spelling.value(text, data_type)));
-        let misfits = if fitting.is_empty() { column.misfits() } else { Vec::new() };
-        if let Some(cell) = misfits.first().filter(|_| misfits.len() * 10 <= column.cells.len()) {
-            notes.push(format!(
-                "The column `{}` is read as text, because of `{}` in {}.",
-                column.name,
-                cell.text,
-                cell.place()
-            ));
-        }
+        notes.extend(column.doubt(&spelling));
+        values.push((column.name.to_owned(), column.value(&spelling, request.param("nullstr"))));
     }
 
     // Files of one layout share a scan.

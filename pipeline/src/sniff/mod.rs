@@ -4,6 +4,7 @@
 //! read every value as text, and expressions in DuckDB's dialect, which convert it. So the read is still spread over
 //! tasks, and a value past the sample that does not fit fails the read.
 
+mod column;
 mod csv;
 mod json;
 mod sheet;

@@ -241,6 +241,7 @@ fn ragged(odd: &Record, top: &Record, lines: &[String]) -> Error {
     let shown: String = lines.get(odd.line - 1).map(|line| line.chars().take(80).collect()).unwrap_or_default();
     let advice = match shown.chars().next() {
         Some('#') => "Set `comment: \"#\"` in `params` to skip such lines.",
+        Some('`') => "Delete the code fence around the table.",
         _ if odd.cells.len() > top.cells.len() => "Put quotes around a value that holds the delimiter.",
         _ => "Complete the line, or delete it.",
     };
