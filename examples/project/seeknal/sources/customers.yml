@@ -1,0 +1,3 @@
+name: customers
+source: csv
+table: data/customers.csv

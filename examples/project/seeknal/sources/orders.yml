@@ -1,0 +1,4 @@
+name: orders
+source: csv
+table: data/orders.csv
+columns: {amount: DOUBLE}
