@@ -56,6 +56,16 @@ LARGE_QUERIES = {
         chain("SELECT x FROM {0} UNION ALL SELECT x FROM {0}", 7) + " SELECT count(*) AS v FROM s7",
         1280,
     ),
+    "conditions inside conditions": (
+        f"SELECT count_if({nest('CASE WHEN {} THEN id > 1 WHEN id > 0 THEN id < 2 ELSE id = 0 END', 30, 'id > 1')}) AS v"
+        " FROM range(3)",
+        1,
+    ),
+    "many correlated subqueries": (
+        f"SELECT {' + '.join(f'(SELECT count(*) FROM range(99) r WHERE r.id < t.id + {n})' for n in range(30))} AS v"
+        " FROM range(1, 2) t",
+        465,
+    ),
     "lateral aliases that double": (
         f"SELECT a40 AS v FROM (SELECT id AS a0, {', '.join(f'a{n} + a{n} AS a{n + 1}' for n in range(40))} FROM range(1, 2))",
         2**40,

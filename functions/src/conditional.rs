@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{SortOptions, interleave, nullif};
 use arrow::datatypes::DataType as ArrowType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::{Expr, expr_fn};
 use headrace_plan::{DataType, Dialect, Error, Result};
@@ -72,9 +73,11 @@ pub fn case_when(branches: Vec<(Typed, Typed)>, otherwise: Option<Typed>, semant
 }
 
 pub(crate) fn lazy_case(branches: Vec<(Expr, Expr)>, otherwise: Option<Expr>, is_boolean: bool) -> Expr {
-    // DataFusion rewrites a CASE of booleans with AND and OR, which evaluate both their sides.
+    // DataFusion rewrites a CASE of booleans with AND and OR, which evaluate both their sides and repeat its conditions.
+    let has_case =
+        |(condition, _): &(Expr, Expr)| condition.exists(|node| Ok(matches!(node, Expr::Case(_)))).unwrap_or(true);
     let parts = || branches.iter().flat_map(|(condition, then)| [condition, then]).skip(1).chain(&otherwise);
-    let disguises = is_boolean && !parts().all(is_harmless);
+    let disguises = is_boolean && (!parts().all(is_harmless) || branches.iter().any(has_case));
     let value = |value| Box::new(if disguises { expr_fn::cast(value, ArrowType::Int8) } else { value });
     let branches = branches.into_iter().map(|(condition, then)| (Box::new(condition), value(then))).collect();
     let case = Expr::Case(Case::new(None, branches, otherwise.map(value)));

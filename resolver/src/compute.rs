@@ -103,11 +103,12 @@ impl Resolver<'_> {
         }
         let (with_subqueries, plain): (Vec<_>, Vec<_>) =
             conjuncts(condition).into_iter().partition(subquery::occurs_in);
-        let mut plan = build::filter(plan, plain)?;
+        let base = build::filter(plan, plain)?;
+        let mut plan = base.clone();
         for mut condition in with_subqueries {
-            plan = match self.as_semi_join(&plan, &condition)? {
+            plan = match self.as_semi_join([&plan, &base], &condition)? {
                 Some(joined) => joined,
-                None => build::filter(self.lift(plan, [&mut condition])?, [condition])?,
+                None => build::filter(self.lift_over(plan, base.clone(), [&mut condition])?, [condition])?,
             };
         }
         Ok(plan)
@@ -115,7 +116,11 @@ impl Resolver<'_> {
 
     /// Makes each window and subquery in `exprs` a column of the plan.
     pub fn lift<'e>(&self, plan: Plan, exprs: impl IntoIterator<Item = &'e mut Expr>) -> Result<Plan> {
-        let mut lifter = Lifter { resolver: self, plan, lifted: HashMap::new(), windows: Vec::new() };
+        self.lift_over(plan.clone(), plan, exprs)
+    }
+
+    fn lift_over<'e>(&self, plan: Plan, base: Plan, exprs: impl IntoIterator<Item = &'e mut Expr>) -> Result<Plan> {
+        let mut lifter = Lifter { resolver: self, plan, base, lifted: HashMap::new(), windows: Vec::new() };
         for expr in exprs.into_iter().filter(|expr| any(expr, needs_lifting)) {
             *expr = bottom_up(std::mem::take(expr), |node| lifter.lift(node))?;
         }
@@ -134,6 +139,8 @@ type WindowKeys = (Vec<Expr>, Vec<SortExpr>);
 struct Lifter<'a> {
     resolver: &'a Resolver<'a>,
     plan: Plan,
+    /// The plan before any subquery was joined to it.
+    base: Plan,
     lifted: HashMap<Expr, Id>,
     /// Held back, so that the calls over one window share a plan node.
     windows: Vec<(Id, WindowFunction)>,
@@ -152,7 +159,7 @@ impl Lifter<'_> {
         }
         let id = self.resolver.new_id(if matches!(node, Expr::WindowFunction(_)) { "window" } else { "subquery" });
         if let Some((index, arguments)) = Pending::subquery_in(&node) {
-            self.plan = self.resolver.add_subquery(&self.plan, index, arguments, id.clone())?;
+            self.plan = self.resolver.add_subquery([&self.plan, &self.base], index, arguments, id.clone())?;
         } else if source_file::is_call(&node) {
             self.plan = source_file::with_column(&self.plan, &id)?;
         } else if let Expr::WindowFunction(call) = &node {

@@ -69,7 +69,8 @@ impl Correlation<'_> {
             LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => {
                 let (outer, domain) = self.domain()?;
                 let arguments = self.domain_values(&domain);
-                let plan = Correlation { resolver: self.resolver, outer: &outer, arguments }.graft(plan)?;
+                let plan =
+                    Correlation { resolver: self.resolver, outer: &outer, source: &outer, arguments }.graft(plan)?;
                 Ok(Pulled { plan, link: Link::Domain(domain) })
             }
             LogicalPlan::Aggregate(aggregate) => self.pull_aggregate(plan, aggregate),
@@ -276,7 +277,7 @@ impl Correlation<'_> {
     fn domain(&self) -> Result<(Plan, Vec<Id>)> {
         // The outer plan runs a second time, and must give the same arguments.
         let has_random = |node: &LogicalPlan| Ok(node.expressions().iter().any(is_random));
-        if self.resolver.shared.random_values.get() > 0 && self.outer.exists(has_random).or_error()? {
+        if self.resolver.shared.random_values.get() > 0 && self.source.exists(has_random).or_error()? {
             return Err(Error::unsupported(
                 "Over rows with random values, a subquery must be tied to the outer query by equalities alone. \
                  Write those rows to a table first.",
@@ -284,7 +285,7 @@ impl Correlation<'_> {
         }
         let domain = self.new_domain_ids();
         let values = domain.iter().cloned().zip(self.arguments.iter().map(|(_, argument)| argument.clone())).collect();
-        Ok((build::aggregate(build::project(Arc::clone(self.outer), values)?, &domain, Vec::new())?, domain))
+        Ok((build::aggregate(build::project(Arc::clone(self.source), values)?, &domain, Vec::new())?, domain))
     }
 
     fn new_domain_ids(&self) -> Vec<Id> {

@@ -22,7 +22,7 @@ use crate::build::{self, Plan, Values, column};
 use crate::expr::{Outer, Parameter, Pending};
 use crate::node::Id;
 use crate::resolver::Resolver;
-use crate::rewrite::{any, has_window, replace};
+use crate::rewrite::{any, has_window, replace, uses};
 
 pub struct Subquery {
     plan: Plan,
@@ -76,13 +76,15 @@ fn add_parameters(expr: &Expr, found: &mut HashSet<Id>) {
 pub struct Correlation<'a> {
     resolver: &'a Resolver<'a>,
     outer: &'a Plan,
+    /// Has all the arguments that `outer` has, and is read a second time if the subquery needs a list of them.
+    source: &'a Plan,
     arguments: Values,
 }
 
 impl<'a> Correlation<'a> {
     pub fn new(resolver: &'a Resolver<'a>, outer: &'a Plan, parameters: Vec<Parameter>) -> Self {
         let arguments = parameters.into_iter().map(|parameter| (parameter.id, parameter.value)).collect();
-        Self { resolver, outer, arguments }
+        Self { resolver, outer, source: outer, arguments }
     }
 
     pub fn reaches(&self, plan: &LogicalPlan) -> bool {
@@ -136,16 +138,24 @@ impl Resolver<'_> {
         Pending::Subquery(subqueries.len() - 1).call(arguments, data_type, true)
     }
 
-    fn correlate<'c>(&'c self, outer: &'c Plan, index: usize, arguments: &[Expr]) -> (Rc<Subquery>, Correlation<'c>) {
+    /// `base` is `outer` without the subqueries before this one. Reading `outer` twice for each would double the plan.
+    fn correlate<'c>(
+        &'c self,
+        [outer, base]: [&'c Plan; 2],
+        index: usize,
+        arguments: &[Expr],
+    ) -> (Rc<Subquery>, Correlation<'c>) {
         let subquery = Rc::clone(&self.shared.subqueries.borrow()[index]);
+        let is_added = |id: &Id| build::ids(base).all(|known| known != id);
+        let source = if arguments.iter().any(|argument| uses(argument, is_added)) { outer } else { base };
         let arguments = subquery.parameters.iter().cloned().zip(arguments.iter().cloned()).collect();
-        (subquery, Correlation { resolver: self, outer, arguments })
+        (subquery, Correlation { resolver: self, outer, source, arguments })
     }
 
     /// Adds the subquery's result to each row, as the column `id`.
-    pub fn add_subquery(&self, outer: &Plan, index: usize, arguments: &[Expr], id: Id) -> Result<Plan> {
+    pub fn add_subquery(&self, [outer, base]: [&Plan; 2], index: usize, arguments: &[Expr], id: Id) -> Result<Plan> {
         self.shared.growth.check_plan(outer)?;
-        let (subquery, correlation) = self.correlate(outer, index, arguments);
+        let (subquery, correlation) = self.correlate([outer, base], index, arguments);
         let (plan, value) = match &subquery.output {
             Output::Value(value) => (subquery.plan.clone(), value.clone()),
             Output::Exists(conditions) if arguments.is_empty() => {
@@ -162,13 +172,13 @@ impl Resolver<'_> {
     }
 
     /// The rows that meet `condition`, if it is just an `EXISTS` or an `IN`, or the negation of one.
-    pub fn as_semi_join(&self, outer: &Plan, condition: &Expr) -> Result<Option<Plan>> {
+    pub fn as_semi_join(&self, [outer, base]: [&Plan; 2], condition: &Expr) -> Result<Option<Plan>> {
         let (test, kind) = match condition {
             Expr::Not(test) => (&**test, JoinType::LeftAnti),
             test => (test, JoinType::LeftSemi),
         };
         let Some((index, arguments)) = Pending::subquery_in(test) else { return Ok(None) };
-        let (subquery, correlation) = self.correlate(outer, index, arguments);
+        let (subquery, correlation) = self.correlate([outer, base], index, arguments);
         let is_plain = |argument: &Expr| !occurs_in(argument) && !has_window(argument);
         match &subquery.output {
             Output::Exists(conditions) if !arguments.is_empty() && arguments.iter().all(is_plain) => {
