@@ -12,10 +12,9 @@ import psutil
 from benchmarks.processes import Processes
 
 LATENCY_QUERIES = 15
-# Both have three stages. The first is one task, which deals rows out to the partitions of the second.
-GROUPS = "(SELECT id % 1000000 AS key, count(*) AS n FROM range(1000000000) GROUP BY 1)"
-WIDE = f"SELECT max(n) FROM {GROUPS}"
-SHUFFLE = f"SELECT n, max(key) FROM {GROUPS} GROUP BY n"
+STAGES = 2
+WIDE = "SELECT max(id) FROM range(1000000000000)"
+SHUFFLE = "SELECT id % 1000000, count(*) FROM range(1000000000000) GROUP BY 1"
 
 
 def parse() -> argparse.Namespace:
@@ -35,7 +34,7 @@ class Simulation:
         scheduler = processes.start([self.binary, "scheduler", "--port", 0, "--http-port", 0, "--connect-port", 0])
         processes.environment["HEADRACE_MASTER"] = processes.reply(scheduler, "Listening on")
         self.scheduler = psutil.Process(scheduler.pid)
-        flags = ["--executors", options.executors, "--task-milliseconds", options.task_milliseconds, "--stages", 3]
+        flags = ["--executors", options.executors, "--task-milliseconds", options.task_milliseconds, "--stages", STAGES]
         executors = processes.start([self.binary, "simulate-executors", *flags])
         processes.await_logged(executors, "An executor joined.", options.executors)
 
@@ -66,7 +65,7 @@ def main() -> None:
             print(simulation.row("One wide stage", WIDE, options.tasks), flush=True)
             print(simulation.row(f"A shuffle of {width:,} by {width:,}", SHUFFLE, width))
             seconds = statistics.median(simulation.run(WIDE, 2)[1] for _ in range(LATENCY_QUERIES))
-            print(f"\nA job of three stages takes {seconds * 1000:.1f} ms, planning included (median).")
+            print(f"\nA job of two stages takes {seconds * 1000:.1f} ms, planning included (median).")
         finally:
             processes.stop()
 

@@ -10,14 +10,6 @@ SLOW_HASH = "sha2(sha2(CAST({} AS STRING), 512), 512)"
 ENDLESS = f"SELECT max({SLOW_HASH.format('id')}) FROM range(100000000000)"
 
 
-def spread(rows):
-    """A range is one task, so this deals it out to the partitions of a second stage. Every `n` is 1."""
-    return f"(SELECT id, count(*) AS n FROM range({rows}) GROUP BY 1)"
-
-
-WIDE_AND_ENDLESS = f"SELECT max({SLOW_HASH.format('a.id + n')}) FROM range(100000) a CROSS JOIN {spread(200000)}"
-
-
 def request(url, method="GET", body=None, token=TOKEN, headers=None):
     """The status, headers and text of a reply. A `body` that is not bytes is sent as JSON."""
     headers = ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})
@@ -63,14 +55,12 @@ class Api:
     def stages(self, job):
         return [stage for query in self.call(f"jobs/{job}/detail")["queries"] for stage in query["stages"]]
 
-    def tasks(self, job, state=None, stage=None):
-        stages = [each for each in self.stages(job) if stage in (None, each["number"])]
-        return [task for each in stages for task in each["tasks"] if state in (None, task["state"])]
+    def tasks(self, job, state=None):
+        return [task for stage in self.stages(job) for task in stage["tasks"] if state in (None, task["state"])]
 
-    def start_endless(self, partitions=None, **fields):
-        """One endless task, or a second stage of as many as `partitions`."""
-        job = self.submit(WIDE_AND_ENDLESS if partitions else ENDLESS, partitions, **fields)
-        wait_until(lambda: self.tasks(job, "running", stage=2 if partitions else 1))
+    def start_endless(self, partitions=1, **fields):
+        job = self.submit(ENDLESS, partitions, **fields)
+        wait_until(lambda: self.tasks(job, "running"))
         return job
 
     def metric(self, name):

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from failover import Deployment, Etcd
 from harness import TOKEN, Cluster, Headrace, wait_until
-from operating import ENDLESS, Api, request, spread
+from operating import ENDLESS, Api, request
 
 
 @pytest.fixture
@@ -115,8 +115,8 @@ def test_a_jobs_secret_stays_out_of_its_plan(api):
 def test_metrics_count_tasks_and_rows(api):
     names = ['tasks_total{state="succeeded"}', "read_rows_total"]
     before = [api.metric(name) for name in names]
-    api.rows(api.submit(f"SELECT max(n) FROM {spread(1000)}", partitions=4))
-    assert [api.metric(name) - was for name, was in zip(names, before, strict=True)] == [1 + 4 + 1, 1000 + 1000 + 4]
+    api.rows(api.submit("SELECT max(id * 2) FROM range(8000000)", partitions=4))
+    assert [api.metric(name) - was for name, was in zip(names, before, strict=True)] == [4 + 1, 8000000 + 4]
     _, headers, text = request(f"{api.http}/metrics", token=None)
     assert headers["Content-Type"].startswith("application/openmetrics-text")
     assert text.endswith("# EOF\n")

@@ -67,10 +67,10 @@ def test_a_running_job_is_followed_and_killed_and_its_name_stays_text(page, clus
         sign_in(page)
         page.get_by_role("link", name=MARKUP).click()
         expect(page.locator("main h1")).to_have_text(MARKUP)
-        expect(page.locator(".stage .badge")).to_have_text(["done", "running", "waiting"])
+        expect(page.locator(".stage .badge")).to_have_text(["running", "waiting"])
         expect(page.locator(".task.running")).to_have_count(2)
         expect(page.locator(".findings")).to_contain_text("of its work is in")
-        rows = page.locator("tr", has_text="CrossJoinExec")
+        rows = page.locator("#stage-1 dl div", has_text="rows in")
         expect(rows).not_to_have_text(rows.text_content())
 
         page.on("dialog", lambda dialog: dialog.accept())
@@ -84,15 +84,18 @@ def test_a_running_job_is_followed_and_killed_and_its_name_stays_text(page, clus
 
 
 def test_a_flows_stages_appear_under_their_own_names(page, cluster, tmp_path):
-    pq.write_table(pa.table({"id": range(1000), "key": [n % 10 for n in range(1000)]}), tmp_path / "in.parquet")
+    (tmp_path / "in").mkdir()
+    for start in range(0, 1000, 50):
+        rows = {"id": range(start, start + 50), "key": [n % 10 for n in range(50)]}
+        pq.write_table(pa.table(rows), tmp_path / "in" / f"{start}.parquet")
     stages = [
         {"id": "recent", "filter": "id > 5"},
         {"id": "gaps", "sql": "SELECT id, id - lag(id) OVER (PARTITION BY key ORDER BY id) AS gap FROM __THIS__"},
         {"id": "<b>sums</b>", "sql": "SELECT id % 7 AS slot, sum(gap) AS gaps FROM __THIS__ GROUP BY 1"},
     ]
-    flow = {"name": "named", "input": {"kind": "parquet", "value": "in.parquet"}, "tasks": [{"stages": stages}]}
+    flow = {"name": "named", "input": {"kind": "parquet", "value": "in"}, "tasks": [{"stages": stages}]}
     api = Api(cluster.http)
-    job = api.submit(flow=json.dumps(flow), output="out", working_dir=str(tmp_path))
+    job = api.submit(flow=json.dumps(flow), partitions=2, output="out", working_dir=str(tmp_path))
     assert api.wait(job)["state"] == "succeeded"
     sign_in(page)
     page.goto(f"{cluster.http}/#/jobs/{job}")

@@ -11,12 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from harness import BINARY, ROOT, Cluster, environment, wait_until
-from operating import ENDLESS, SLOW_HASH, WIDE_AND_ENDLESS, Api, request, spread
+from operating import ENDLESS, SLOW_HASH, Api, request
 
 ROWS, KEYS = 1_000_000, 100_000
+# A short range is one task, so this deals it out to the partitions of a second stage. Every `n` is 1.
+SPREAD = f"(SELECT id, count(*) AS n FROM range({ROWS}) GROUP BY 1)"
 GROUPS = f"""
     SELECT count(*) AS groups, sum(n) AS n FROM (
-        SELECT id % {KEYS}, count(*) AS n FROM {spread(ROWS)}
+        SELECT id % {KEYS}, count(*) AS n FROM {SPREAD}
         WHERE length({SLOW_HASH.format("id + n")}) > 0 GROUP BY 1)"""
 ANSWER = [{"groups": KEYS, "n": ROWS}]
 SMALL = "SELECT count(DISTINCT id % 7) AS n FROM range(1000)"
@@ -36,11 +38,11 @@ def test_the_scaling_metric_rises_with_queued_work_and_falls_to_zero(tmp_path):
     with Cluster(tmp_path, executors=0) as cluster:
         api = Api(cluster.http)
         assert api.metric("wanted_cores") == 0
-        first = api.submit(WIDE_AND_ENDLESS, partitions=40)
+        first = api.submit(ENDLESS, partitions=40)
         assert api.metric("wanted_cores") == 1
         cluster.add_executor()
         wait_until(lambda: api.metric("wanted_cores") == 40)
-        second = api.submit(WIDE_AND_ENDLESS, partitions=10)
+        second = api.submit(ENDLESS, partitions=10)
         wait_until(lambda: api.metric("wanted_cores") == 50)
         assert json.loads(cluster.get("/metrics.json")) == {"wanted_cores": 50}
         api.kill(first)
@@ -110,18 +112,18 @@ def test_small_jobs_pass_large_ones_whose_tasks_hold_every_core(tmp_path):
         large = [api.start_endless(partitions=8) for _ in range(3)]
         small = [api.submit(SMALL) for _ in range(4)]
         assert [api.rows(job) for job in small] == [[{"n": 7}]] * 4
-        assert {task["state"] for job in large for task in api.tasks(job, stage=2)} == {"running"}
+        assert {task["state"] for job in large for task in api.tasks(job)} == {"running"}
 
 
 def test_cores_are_shared_equally_as_tasks_end(tmp_path):
     with Cluster(tmp_path, executors=1) as cluster:
         api = Api(cluster.http)
-        brief_tasks = f"SELECT max({SLOW_HASH.format('a.id + n')}) FROM range(50) a CROSS JOIN {spread(100000)}"
+        brief_tasks = "SELECT max(id % 1001) FROM range(2000000000)"
         first = api.submit(brief_tasks, partitions=400)
-        wait_until(lambda: api.tasks(first, "succeeded", stage=2))
+        wait_until(lambda: api.tasks(first, "succeeded"))
         second = api.submit(brief_tasks, partitions=400)
-        wait_until(lambda: len(api.tasks(second, "succeeded", stage=2)) >= 20)
-        starts = sorted(task["started"] for task in api.tasks(second, stage=2))
+        wait_until(lambda: len(api.tasks(second, "succeeded")) >= 20)
+        starts = sorted(task["started"] for task in api.tasks(second))
         between = [task for task in api.tasks(first) if starts[0] <= task["started"] <= starts[19]]
         assert 10 <= len(between) <= 30
 
@@ -143,10 +145,27 @@ def test_a_straggler_runs_again_elsewhere_and_its_rows_count_once(tmp_path):
         assert (len(ids), pc.count_distinct(ids).as_py()) == (80000, 80000)
 
 
+def test_a_shared_stage_is_made_again_only_for_the_reader_that_needs_it(tmp_path):
+    query = f"""
+        WITH groups AS (SELECT id % {ROWS // 2} AS key, count(*) AS n FROM range({ROWS * 8}) GROUP BY 1)
+        SELECT count(*) AS groups FROM groups
+        WHERE length({SLOW_HASH.format("key + (SELECT max(n) FROM groups)")}) > 0"""
+    with Cluster(tmp_path) as cluster:
+        api = Api(cluster.http)
+        job = api.submit(query, partitions=16)
+        hashing = next(s for s in wait_until(lambda: api.stages(job)) if "sha2" in json.dumps(s["operators"]))
+        assert any(sum(source in stage["inputs"] for stage in api.stages(job)) == 2 for source in hashing["inputs"])
+        wait_until(lambda: api.stages(job)[hashing["number"] - 1]["started"])
+        cluster.executors[0].kill()
+        assert api.rows(job) == [{"groups": ROWS // 2}]
+        assert "Lost executor" in api.log(job)
+        assert "starts again" not in api.log(job)
+
+
 def test_a_task_that_kills_its_executors_fails_its_job(tmp_path):
     with Cluster(tmp_path, executors=0) as cluster:
         api = Api(cluster.http)
-        job = api.submit(ENDLESS)
+        job = api.submit(ENDLESS, partitions=1)
         for lost in range(4):
             cluster.add_executor()
             wait_until(lambda lost=lost: len(api.tasks(job)) == lost + 1)
@@ -185,4 +204,4 @@ def test_the_simulation_runs_every_task(tmp_path):
     command = [sys.executable, "-m", "benchmarks.scheduling", *options]
     done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert [line.split("|")[2].strip() for line in done.stdout.splitlines()[2:4]] == ["502", "61"]
+    assert [line.split("|")[2].strip() for line in done.stdout.splitlines()[2:4]] == ["501", "60"]

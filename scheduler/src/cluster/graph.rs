@@ -74,7 +74,10 @@ impl Graph {
 
     /// Takes up to `cores` waiting partitions of one stage.
     pub fn bind(&mut self, cores: u32) -> Result<Option<Work>, Broken> {
+        let done: Vec<usize> = self.stages().keys().copied().filter(|stage| self.is_done(*stage)).collect();
         let Some(stage) = self.ballista.fetch_running_stage(&[]) else { return Ok(None) };
+        // A shared stage may run again for only some of its readers, and Ballista refuses to tell the finished ones.
+        stage.output_links.retain(|reader| !done.contains(reader));
         let is_one_task = gathers_partitions(stage.plan.children()[0]);
         let partitions = stage.pending.next_slice(if is_one_task { usize::MAX } else { cores as usize });
         let cores = if is_one_task { 1 } else { partitions.len() as u32 };
@@ -147,8 +150,11 @@ impl Graph {
     /// Whether the stage's output is the result, or has a reader that is not done.
     pub fn is_still_read(&self, stage: usize) -> bool {
         let readers = self.stages().get(&stage).map(ExecutionStage::output_links).unwrap_or_default();
-        let is_done = |reader| matches!(self.stages().get(reader), Some(ExecutionStage::Successful(_)));
-        readers.is_empty() || !readers.iter().all(is_done)
+        readers.is_empty() || !readers.iter().all(|reader| self.is_done(*reader))
+    }
+
+    fn is_done(&self, stage: usize) -> bool {
+        matches!(self.stages().get(&stage), Some(ExecutionStage::Successful(_)))
     }
 
     /// The last stage's tasks, once all stages are done.
