@@ -57,9 +57,11 @@ impl Setup {
             session.register_table(name, Arc::clone(table)).unwrap();
         }
         let mut plan = session.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
-        if self.mode == Some(Mode::Staged) {
+        if self.mode == Some(Mode::Staged) || self.memory.is_some() {
             // As a write does, so that the partitions themselves must be in order.
             plan = keep_partitions(plan).unwrap();
+        }
+        if self.mode == Some(Mode::Staged) {
             let codec = OperatorCodec::new(Arc::new(DefaultPhysicalExtensionCodec {}));
             let bytes = physical_plan_to_bytes_with_extension_codec(plan, &codec).unwrap();
             plan = physical_plan_from_bytes_with_extension_codec(&bytes, &session.task_ctx(), &codec).unwrap();
