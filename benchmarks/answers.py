@@ -70,6 +70,8 @@ def fingerprint(result: duckdb.DuckDBPyRelation) -> Fingerprint:
 def expected(workload: Workload, warehouse: Path, cores: int, memory_gb: int) -> Fingerprint:
     """The fingerprint of DuckDB's answer, which is kept beside the data."""
     sql = tables.merged_summary(workload.tables) if workload.tables and workload.kind == "merge" else workload.sql
+    if workload.checked:
+        sql = sql.replace("FROM events", f"FROM events WHERE {workload.checked}")
     recipe = f"{VERSION} {duckdb.__version__} {sql}"
     file = warehouse / "_answers" / f"{workload.kind}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}.json"
     if not file.exists():
@@ -91,5 +93,7 @@ def fault(workload: Workload, output: Path, wanted: Fingerprint) -> str | None:
         if codecs - {"SNAPPY"}:
             return f"is compressed with {', '.join(sorted(codecs))}, not Snappy"
         db.read_parquet(files, hive_partitioning=is_table).create_view("result")
-        found = fingerprint(db.sql(tables.summary("result") if is_table else "FROM result"))
+        found = fingerprint(
+            db.sql(tables.summary("result") if is_table else f"FROM result WHERE {workload.checked or True}")
+        )
         return found.difference_from(wanted, workload.is_standard)

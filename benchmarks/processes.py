@@ -23,6 +23,10 @@ class EngineError(Exception):
 @dataclass
 class Peak:
     bytes: int = 0
+    process_bytes: int = 0
+
+    def observe(self, sizes: list[int]) -> None:
+        self.bytes, self.process_bytes = max(self.bytes, sum(sizes)), max([self.process_bytes, *sizes])
 
 
 class Processes:
@@ -97,22 +101,23 @@ class Processes:
         finally:
             timer.cancel()
 
-    def resident_bytes(self) -> int:
-        total = 0
+    def resident_bytes(self) -> list[int]:
+        sizes = []
         for process in list(self.started):
             with suppress(psutil.NoSuchProcess):
                 parent = psutil.Process(process.pid)
-                total += sum(member.memory_info().rss for member in [parent, *parent.children(recursive=True)])
-        return total
+                sizes += [member.memory_info().rss for member in [parent, *parent.children(recursive=True)]]
+        return sizes
 
     @contextmanager
     def peak_memory(self) -> Iterator[Peak]:
-        """Samples the resident memory of all the processes together."""
-        peak, finished = Peak(self.resident_bytes()), threading.Event()
+        """Samples the resident memory of the processes."""
+        peak, finished = Peak(), threading.Event()
+        peak.observe(self.resident_bytes())
 
         def sample() -> None:
             while not finished.wait(SAMPLE_SECONDS):
-                peak.bytes = max(peak.bytes, self.resident_bytes())
+                peak.observe(self.resident_bytes())
 
         sampler = threading.Thread(target=sample)
         sampler.start()

@@ -17,6 +17,7 @@ class Result:
     version: str = ""
     runs: list[float] = field(default_factory=list)
     peak_bytes: int = 0
+    peak_process_bytes: int = 0
     fault: str | None = None
 
     @property
@@ -58,6 +59,7 @@ def tables(results: list[Result], options: Options) -> str:
         table("seconds", lambda result: result.seconds, has_mean),
         *map(speed_table, baselines),
         table("peak memory, GB", lambda result: result.peak_bytes / 2**30, has_mean=False),
+        table("largest process, GB", lambda result: result.peak_process_bytes / 2**30, has_mean=False),
     ]
     faults = [f"{result.engine}, {result.kind}: {result.fault}" for result in results if result.fault]
     return "\n\n".join([*sections, "\n".join(faults) or "Every answer is right."])

@@ -32,7 +32,7 @@ def run(options: Options) -> int:
         queries = tpc.queries(options.suite, options.cache)
         workloads = [Workload.of_query(kind, queries[kind], warehouse) for kind in options.kinds]
     else:
-        workloads = [Workload.load(kind, folders.get(kind)) for kind in options.kinds]
+        workloads = [Workload.load(kind, folders.get(kind), options.rows) for kind in options.kinds]
     jobs = [Job(each, answers.expected(each, warehouse, options.cores, options.memory)) for each in workloads]
     if options.prepare:
         print(warehouse)
@@ -87,6 +87,7 @@ def measure(result: Result, engine: engines.Engine, job: Job, processes: Process
             engine.run(job.workload, output)
             result.runs.append(time.perf_counter() - started)
         result.peak_bytes = max(result.peak_bytes, peak.bytes)
+        result.peak_process_bytes = max(result.peak_process_bytes, peak.process_bytes)
         if fault := answers.fault(job.workload, output, job.expected):
             result.fault = f"the result {fault}"
         shutil.rmtree(output, ignore_errors=True)

@@ -8,6 +8,10 @@ import yaml
 
 from benchmarks.worker import duckdb_query, open_duckdb
 
+# Past this many events DuckDB has no room for the whole answer of a job that writes each key, so some keys are checked.
+MOST_ROWS_CHECKED_WHOLE = 500_000_000
+SOME_KEYS = "hash(user_id) % 64 = 0"
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -21,6 +25,8 @@ class Workload:
     tables: Path | None = None
     # Whether it is a TPC query, whose columns each engine may name, and whose quotients each may round, in its own way.
     is_standard: bool = False
+    # A condition on the key of the input and the result, if only some keys are checked.
+    checked: str | None = None
 
     @staticmethod
     def of_query(kind: str, sql: str, warehouse: Path) -> "Workload":
@@ -36,7 +42,7 @@ class Workload:
         return Workload(kind, file, file.read_text(), is_standard=True)
 
     @staticmethod
-    def load(kind: str, tables: Path | None) -> "Workload":
+    def load(kind: str, tables: Path | None, rows: int = 0) -> "Workload":
         file = next(Path(__file__).parent.glob(f"{'tables' if tables else 'flows'}/{kind}.*"))
         if file.suffix == ".sql":
             return Workload(kind, file, file.read_text().replace("${tables}", str(tables)), tables=tables)
@@ -46,7 +52,8 @@ class Workload:
         for task in flow["tasks"]:
             for stage in task["stages"]:
                 sql = query_of(stage).replace("__THIS__", f"({sql})")
-        return Workload(kind, file, sql, source, tables)
+        is_sampled = kind in ("group", "latest") and rows > MOST_ROWS_CHECKED_WHOLE
+        return Workload(kind, file, sql, source, tables, checked=SOME_KEYS if is_sampled else None)
 
 
 def query_of(stage: dict[str, Any]) -> str:
