@@ -15,6 +15,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::AccessArgs;
+use crate::allocator::keep_within;
 use crate::console::Console;
 
 /// An optimiser cannot be interrupted, so the wait has an end. A commit is safe to leave at any point.
@@ -82,7 +83,7 @@ impl Launcher {
 
 pub fn resources(cores: Option<NonZeroUsize>, memory: Option<u64>, settings: &Settings) -> Result<Resources> {
     let work_dir = settings.text(&LOCAL_DIR).and_then(|folders| folders.split(',').next()).map(Into::into);
-    Resources::new(cores, memory, work_dir)
+    Resources::new(cores, memory, work_dir).map(keep_within)
 }
 
 pub fn note_unused(memory: Option<u64>) {

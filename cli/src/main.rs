@@ -4,6 +4,7 @@
 //! process or on a cluster. `scheduler` and `executor` start a cluster's servers.
 
 mod access;
+mod allocator;
 mod args;
 mod builder;
 mod certs;
@@ -32,9 +33,6 @@ use headrace_engine::STACK_BYTES;
 use headrace_plan::{Error, ErrorKind, Result};
 
 use crate::args::{Cli, Subcommand};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     if let Err(error) = check_processor() {

@@ -10,6 +10,7 @@ use headrace_proto::{DEFAULT_PORT, Listener, Master, Node, Token};
 use headrace_scheduler::{Scheduler, SchedulerOptions};
 use tracing::{info, warn};
 
+use crate::allocator::keep_within;
 use crate::args::{ExecutorArgs, SchedulerArgs};
 use crate::conf;
 use crate::confine::Server;
@@ -30,7 +31,7 @@ pub fn scheduler(args: SchedulerArgs) -> Result<()> {
         private: keeping.folders(),
     })?;
     let node = node.node(&access, Token::find_or_create(access.token_file.as_deref())?)?;
-    let resources = Resources::new(None, None, None)?;
+    let resources = Resources::new(None, None, None).map(keep_within)?;
     // More than one, so that a job which is slow to plan does not hold up the others.
     let planners = Threads::new(resources.cores.max(4))?;
     Threads::new(resources.cores)?.block_on(async {
@@ -74,7 +75,7 @@ pub fn executor(args: ExecutorArgs) -> Result<()> {
         return Err(Error::invalid("An executor needs its scheduler's address: --master headrace://HOST:PORT."));
     };
     node.check_reachable_from(&schedulers)?;
-    let resources = Resources::new(cores, memory, work_dir)?;
+    let resources = Resources::new(cores, memory, work_dir).map(keep_within)?;
     let settings = conf::gather(&conf, Vec::new())?;
     roots.enforce(Server {
         node: &node,
