@@ -160,13 +160,13 @@ def test_delta_hive_and_partitioned_sources(headrace):
     project, root = Project(headrace), headrace.cwd
     write_deltalake(root / "lake", pa.table({"id": [1]}))
     headrace.sql("CREATE DATABASE db; CREATE TABLE db.t AS SELECT 1 AS id")
-    pq.write_to_dataset(pa.table({"id": [1, 2], "day": [7, 8]}), root / "days", partition_cols=["day"])
+    pq.write_to_dataset(pa.table({"id": [1], "year": [7], "day": [8]}), root / "days", partition_cols=["year", "day"])
     tables = {"delta": "lake", "hive": "db.t", "parquet": "days/**/*.parquet"}
     project.write(
         {f"seeknal/sources/{kind}.yml": {"name": kind, "source": kind, "table": at} for kind, at in tables.items()}
     )
     assert len(project.apply()) == 3
-    assert project.table("source.parquet").schema.types == [pa.int64(), pa.int64()]
+    assert project.table("source.parquet").schema == pa.schema(dict.fromkeys(["id", "day", "year"], pa.int64()))
     assert project.apply() == []
     write_deltalake(root / "lake", pa.table({"id": [2]}), mode="append")
     headrace.sql("INSERT INTO db.t VALUES (2)")

@@ -258,6 +258,17 @@ impl Driver<'_> {
             };
             casts.insert(&own.name, data_type.clone());
         }
+        // It also puts the folders' columns in the order of their names.
+        let mut order = names(&fields);
+        let first = order.len().saturating_sub(partition_columns.len());
+        let are_last = order[first..].iter().all(|name| partition_columns.iter().any(|(own, _)| own == name));
+        let rows = match are_last && !order[first..].is_sorted() {
+            true => {
+                order[first..].sort_unstable();
+                rows.select(order.into_iter().map(Expr::column).collect())
+            }
+            false => rows,
+        };
         Ok(replaced(rows, casts.into_iter().map(|(name, to)| (name.clone(), Expr::column(name).cast(to))).collect()))
     }
 }
