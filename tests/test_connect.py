@@ -241,6 +241,23 @@ def test_a_large_cache_keeps_its_values_and_order_and_is_cleared(spark, tmp_path
     wait_until(lambda: not list((tmp_path / "caches").iterdir()))
 
 
+def test_a_write_empties_only_the_caches_that_read_its_target(local):
+    for database in ("raw", "clean"):
+        local.sql(f"CREATE DATABASE {database}")
+    local.range(2).write.saveAsTable("raw.orders")
+    local.range(1).write.parquet("in_1")
+    local.range(1).write.format("delta").save("log")
+    keyed = local.sql("SELECT uuid() AS key FROM raw.orders, delta.`log`").crossJoin(local.read.parquet("in_*")).cache()
+    first = keyed.collect()
+    keyed.write.saveAsTable("clean.orders")
+    keyed.write.parquet("orders")
+    assert keyed.collect() == first
+    local.range(1).write.insertInto("raw.orders")
+    assert keyed.count() == 3
+    local.range(1).write.format("delta").mode("append").save("log")
+    assert keyed.count() == 6
+
+
 def test_the_number_of_files(spark, tmp_path):
     spark.conf.set("headrace.partitions", 4)
     groups = spark.range(1000).groupBy("id").count().withColumn("day", F.col("id") % 3)

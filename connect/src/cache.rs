@@ -24,6 +24,7 @@ use tokio_util::task::TaskTracker;
 use crate::Host;
 use crate::batches::{for_client, table};
 use crate::config::CHECKPOINT_DIR;
+use crate::places::Place;
 use crate::run::Run;
 use crate::translate::{at, input, limited, shared};
 use crate::uses::{Query, Uses};
@@ -43,6 +44,7 @@ pub struct Cache {
 
 pub struct Stored {
     pub relation: Relation,
+    places: Vec<Place>,
     _folder: Option<Folder>,
 }
 
@@ -110,6 +112,10 @@ impl Cache {
         self.empty();
     }
 
+    pub fn has_read(&self, is_meant: impl Fn(&Place) -> bool) -> bool {
+        self.stored.lock().as_ref().is_some_and(|stored| stored.places.iter().any(is_meant))
+    }
+
     /// The next use computes it again.
     pub fn empty(&self) {
         *self.stored.lock() = None;
@@ -128,14 +134,15 @@ impl Run {
     }
 
     pub async fn store(&self, relation: &Relation) -> Result<Arc<Stored>> {
-        let rows = self.rows(limited(relation.clone(), MOST_ROWS_IN_MEMORY + 1)).await?;
-        Ok(Arc::new(match self.job().unless_cancelled(in_memory(rows)).await? {
-            Some(relation) => Stored { relation, _folder: None },
-            None => self.in_files(relation).await?,
-        }))
+        let (rows, places) = self.rows_and_places(limited(relation.clone(), MOST_ROWS_IN_MEMORY + 1)).await?;
+        let (relation, folder) = match self.job().unless_cancelled(in_memory(rows)).await? {
+            Some(relation) => (relation, None),
+            None => self.in_files(relation).await.map(|(relation, folder)| (relation, Some(folder)))?,
+        };
+        Ok(Arc::new(Stored { relation, places, _folder: folder }))
     }
 
-    async fn in_files(&self, relation: &Relation) -> Result<Stored> {
+    async fn in_files(&self, relation: &Relation) -> Result<(Relation, Folder)> {
         let snapshot = self.snapshot();
         let Resolved { plan, fields } = resolve(relation, &Step::new(self.job(), &snapshot)?.context()).await?;
         let name = |position: usize| format!("c{position}");
@@ -184,10 +191,7 @@ impl Run {
             let value = if field.data_type == DataType::Null { Expr::Literal(Literal::Null) } else { at(index) };
             value.cast(field.data_type).alias(field.name)
         };
-        Ok(Stored {
-            relation: rows.select(fields.into_iter().enumerate().map(restored).collect()),
-            _folder: Some(folder),
-        })
+        Ok((rows.select(fields.into_iter().enumerate().map(restored).collect()), folder))
     }
 
     fn cache_root(&self, settings: &Settings) -> Result<Location> {

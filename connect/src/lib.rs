@@ -22,6 +22,7 @@ mod host;
 mod local;
 mod operation;
 mod order;
+mod places;
 mod python;
 mod run;
 mod service;

@@ -9,13 +9,14 @@ use headrace_catalog::QueryRunner;
 use headrace_engine::{Events, Job, Rows, Session, Step, StepOutcome};
 use headrace_plan::job::Report;
 use headrace_plan::{Error, Field, JobSpec, Relation, Result, Statement};
-use headrace_resolver::{Resolved, resolve};
+use headrace_resolver::{Context, Resolved, resolve};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use crate::cache::Stored;
 use crate::order::{gathered, with_ordered_limit};
+use crate::places::{Place, Watched};
 use crate::session::ClientSession;
 use crate::translate::Translator;
 use crate::uses::{Query, Uses};
@@ -104,14 +105,23 @@ impl Run {
     }
 
     pub async fn rows(&self, relation: Relation) -> Result<Rows> {
+        self.rows_and_places(relation).await.map(|(rows, _)| rows)
+    }
+
+    /// With the places that the query opens.
+    pub async fn rows_and_places(&self, relation: Relation) -> Result<(Rows, Vec<Place>)> {
         let snapshot = self.snapshot();
         let step = Step::new(self.job(), &snapshot)?;
         let start = async {
-            let Resolved { plan, fields } = resolve(&relation, &step.context()).await?;
+            let watched =
+                Watched { catalog: &step.catalog, current_database: &snapshot.database, places: Mutex::default() };
+            let Resolved { plan, fields } =
+                resolve(&relation, &Context { catalog: &watched, ..step.context() }).await?;
             let plan = with_ordered_limit(step.physical_plan(plan).await?)?;
             // A cluster's result is fetched in the order of its partitions.
             let plan = if self.host.is_private() { gathered(plan) } else { plan };
-            Ok(Rows { fields, batches: self.work.runner().execute(plan, &snapshot.settings).await? })
+            let batches = self.work.runner().execute(plan, &snapshot.settings).await?;
+            Ok((Rows { fields, batches }, watched.places.into_inner()))
         };
         self.job().unless_cancelled(start).await
     }

@@ -32,7 +32,7 @@ pub struct Uses {
     pub caches: Vec<Arc<Cache>>,
     pub checkpoints: Vec<Arc<Stored>>,
     pub observations: Vec<Arc<Observation>>,
-    /// Paths, and in lower case the last part of each name that may be a table's.
+    /// In lower case, the words that may be views' names.
     pub names: BTreeSet<String>,
     /// Digests of local rows, which plans do not show.
     pub digests: Vec<u32>,
@@ -58,6 +58,10 @@ impl Listing {
                 None => Relation::Read(self.source.clone()),
             })
         })
+    }
+
+    pub fn forget(&self) {
+        *self.table.lock() = None;
     }
 
     pub fn paths(&self) -> &[String] {

@@ -128,7 +128,7 @@ impl Run {
                 return Ok(Rows::none());
             }
             CatType::RefreshByPath(own) => {
-                self.refresh(&Target::named(&own.path));
+                self.refresh(&Target::path(&own.path));
                 return Ok(Rows::none());
             }
             CatType::GetCreateTableString(own) => {

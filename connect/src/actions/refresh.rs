@@ -1,38 +1,36 @@
 //! Keeps a session's listings and caches in step with its own writes, as Spark does.
 
+use std::sync::Arc;
+
 use headrace_engine::{Rows, Session};
 use headrace_plan::command::{SaveMode, WriteTarget};
 use headrace_plan::relation::TableName;
 use headrace_plan::{Command, Result, Statement};
 use headrace_storage::Location;
 
+use crate::places::Place;
 use crate::run::Run;
+use crate::uses::Listing;
 
-/// What a command changes: a path, or a table by the last part of its name.
+/// What a command changes.
 pub struct Target {
-    name: String,
+    place: WriteTarget,
     /// The files that were there stay.
     only_adds: bool,
 }
 
 impl Target {
-    pub fn named(name: &str) -> Self {
-        Self { name: name.to_owned(), only_adds: false }
+    pub fn path(path: &str) -> Self {
+        Self { place: WriteTarget::Path(path.to_owned()), only_adds: false }
     }
 
-    pub fn table(name: &TableName) -> Self {
-        Self::named(name.0.last().map_or("", String::as_str))
+    fn table(name: &TableName) -> Self {
+        Self { place: WriteTarget::Table(name.clone()), only_adds: false }
     }
 
     pub fn of(command: &Command) -> Option<Self> {
         Some(match command {
-            Command::Write(write) => {
-                let target = match &write.target {
-                    WriteTarget::Path(path) => Self::named(path),
-                    WriteTarget::Table(name) => Self::table(name),
-                };
-                Self { only_adds: write.mode == SaveMode::Append, ..target }
-            }
+            Command::Write(write) => Self { place: write.target.clone(), only_adds: write.mode == SaveMode::Append },
             Command::Insert(insert) => Self { only_adds: !insert.overwrite, ..Self::table(&insert.table) },
             Command::CreateTable(create) => Self::table(&create.name),
             Command::Merge(merge) => Self::table(&merge.table),
@@ -60,7 +58,7 @@ impl Run {
         Ok(rows)
     }
 
-    pub(super) fn refresh(&self, Target { name, only_adds }: &Target) {
+    pub(super) fn refresh(&self, Target { place, only_adds }: &Target) {
         // A glob stands for the folder that it is in.
         let locate = |path: &str| {
             let folder = path
@@ -68,26 +66,31 @@ impl Run {
                 .map_or(path, |glob| path[..glob].rsplit_once('/').map_or(".", |(folder, _)| folder));
             Location::parse(folder, &self.spec.working_dir).ok()
         };
-        let written = locate(name);
-        let is_affected = |read: &String| {
-            let overlaps = |(read, written): (Location, &Location)| {
-                read == *written || read.relative_to(written).is_some() || written.relative_to(&read).is_some()
-            };
-            read.eq_ignore_ascii_case(name) || locate(read).zip(written.as_ref()).is_some_and(overlaps)
-        };
         let state = self.session.state.lock();
-        let mut listings = Vec::new();
-        for cache in state.caches().filter(|cache| cache.is_wanted() && cache.uses().names.iter().any(is_affected)) {
-            cache.empty();
-            listings.extend(&cache.uses().listings);
+        let place = match place {
+            WriteTarget::Path(path) => Place::Path(path.clone()),
+            WriteTarget::Table(name) => Place::of(&name.0, &state.engine.database),
+        };
+        let folder = if let Place::Path(path) = &place { locate(path) } else { None };
+        let holds = |outer: &Location, inner: &Location| inner == outer || inner.relative_to(outer).is_some();
+        let is_inside = |path: &String| folder.as_ref().zip(locate(path)).is_some_and(|(own, read)| holds(own, &read));
+        let is_around = |path: &String| folder.as_ref().zip(locate(path)).is_some_and(|(own, read)| holds(&read, own));
+        let is_changed = |read: &Place| if let Place::Path(path) = read { is_inside(path) } else { *read == place };
+
+        for cache in state.caches().filter(|cache| cache.is_wanted()) {
+            let listings = cache.uses().listings.iter().filter(|listing| listing.paths().iter().any(is_inside));
+            let listings: Vec<_> = listings.collect();
+            if !listings.is_empty() || cache.has_read(is_changed) {
+                listings.into_iter().for_each(|listing| listing.forget());
+                cache.empty();
+            }
         }
         if !only_adds {
             let queries = state.frames.values().map(|kept| &kept.query).chain(state.remote.values());
             let uses = queries.map(|query| &query.uses).chain(state.caches().map(|cache| cache.uses()));
-            listings.extend(uses.flat_map(|uses| &uses.listings));
-        }
-        for listing in listings.into_iter().filter(|listing| listing.paths().iter().any(is_affected)) {
-            *listing.table.lock() = None;
+            let is_stale =
+                |listing: &&Arc<Listing>| listing.paths().iter().any(|path| is_inside(path) || is_around(path));
+            uses.flat_map(|uses| &uses.listings).filter(is_stale).for_each(|listing| listing.forget());
         }
     }
 }

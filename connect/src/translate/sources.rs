@@ -32,7 +32,6 @@ impl Translator<'_> {
         let paths: Vec<String> = files.paths.iter().cloned().chain(options.take("path")).collect();
         let format = files.format.clone().filter(|format| !format.is_empty()).unwrap_or_else(|| "parquet".to_owned());
         let schema = files.schema.as_deref().filter(|schema| !schema.is_empty()).map(parse_fields).transpose()?;
-        self.uses.names.extend(paths.iter().cloned());
         // As in Spark, each query sees a Delta table's latest version.
         let is_delta = format.eq_ignore_ascii_case("delta");
         let source = Source::Files { format, paths, schema, options };

@@ -108,7 +108,7 @@ impl Translator<'_> {
     /// Notes a name that may be a table's or a view's, and gives the temporary views that have it.
     fn note_name(&mut self, name: &str) -> Vec<String> {
         let lower = name.to_lowercase();
-        self.uses.names.insert(if name.contains('/') { name.to_owned() } else { lower.clone() });
+        self.uses.names.insert(lower.clone());
         let mut keys = vec![format!("global_temp.{lower}"), lower];
         keys.retain(|key| self.state.engine.scope.temp_views.contains_key(key));
         for view in keys.iter().filter_map(|key| self.state.views.get(key)) {
