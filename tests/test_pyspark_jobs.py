@@ -6,11 +6,14 @@ import sys
 
 import pytest
 from harness import BINARY, ROOT, environment
+from programs import run, told
 
 CASES = ROOT / "tests" / "cases" / "pyspark"
 JOBS = sorted(job.parent.name for job in CASES.glob("*/job.py"))
 # They use `arrow_udf`, which came in PySpark 4.1.
 NEW_JOBS = {"udf_shapes", "udf_values"}
+# They use methods that the Connect client of PySpark 3.5 lacks.
+NEW_JOBS |= {"df_driver_logic", "df_nested_orders", "df_profiling", "df_self_joins", "df_views_and_caches"}
 # Folders that each hold an older client and the pandas that it needs, separated by colons.
 OLD_CLIENTS = [folder for folder in os.environ.get("OLD_PYSPARK_CLIENTS", "").split(":") if folder]
 
@@ -35,3 +38,13 @@ def test_on_a_cluster(job, cluster):
 @pytest.mark.parametrize("client", OLD_CLIENTS, ids=os.path.basename)
 def test_an_older_client(client):
     check([job for job in JOBS if job not in NEW_JOBS], PYTHONPATH=client)
+
+
+@pytest.mark.parametrize("client", OLD_CLIENTS, ids=os.path.basename)
+def test_a_frames_star_is_its_own_columns(client, embedded):
+    source = """
+        left, right = spark.range(1), spark.range(1).toDF("other")
+        both = left.crossJoin(right)
+        tell("columns", both.select(right["*"], left["*"]).columns)
+    """
+    assert told(run(embedded, source, env={"PYTHONPATH": client})) == {"columns": ["other", "id"]}

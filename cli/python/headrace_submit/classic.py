@@ -42,6 +42,8 @@ def install() -> None:
         publish(name, SQLContext, "pyspark", "pyspark.sql", "pyspark.sql.context")
     read_eagerly()
     fill_by_name()
+    if pyspark.__version__.startswith("3."):
+        keep_stars_to_their_frames()
     refuse_rdds()
 
 
@@ -78,6 +80,35 @@ def fill_by_name() -> None:
         return frame
 
     DataFrame.fillna = fillna  # type: ignore[method-assign]
+
+
+def keep_stars_to_their_frames() -> None:
+    """PySpark 3.5 sends `df["*"]` as `*`, which after a join is the other side's columns too."""
+    from google.protobuf.wrappers_pb2 import Int64Value
+    from pyspark.sql.connect.column import Column
+    from pyspark.sql.connect.expressions import UnresolvedStar
+
+    class FrameStar(UnresolvedStar):
+        frame = 0
+
+        def to_plan(self, session: Any) -> Any:
+            star = super().to_plan(session)
+            # Its messages lack `plan_id`, which is field 2, but pass on fields that they do not know.
+            star.unresolved_star.MergeFromString(
+                b"\x10" + (Int64Value(value=self.frame).SerializeToString()[1:] or b"\0")
+            )
+            return star
+
+    item: Any = DataFrame.__getitem__
+
+    def get(self: Any, key: Any) -> Any:
+        if not (isinstance(key, str) and key == "*"):
+            return item(self, key)
+        star = FrameStar(None)
+        star.frame = self._plan._plan_id
+        return Column(star)
+
+    DataFrame.__getitem__ = get  # type: ignore[method-assign]
 
 
 class Rdd:
