@@ -16,9 +16,11 @@ use arrow::datatypes::Schema;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::{ProjectionExec, try_embed_projection};
 pub(super) use graph::with_columns;
@@ -83,13 +85,27 @@ fn with_sides(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         };
         return if side == 0 { join.builder().with_partition_mode(mode).build_exec() } else { join.swap_inputs(mode) };
     }
-    if let Some(join) = plan.downcast_ref::<CrossJoinExec>().filter(|_| is_left_larger(&sides())) {
-        return join.swap_inputs();
+    if let Some(join) = plan.downcast_ref::<CrossJoinExec>() {
+        // If written rows are all filtered out, Spark never runs a scalar subquery over them. Nor does a cross join
+        // that holds them run its other side.
+        let sides = sides();
+        let swaps = match [join.left(), join.right()].map(is_written) {
+            [false, true] if sides[0].rows <= 1.0 => true,
+            [true, false] if sides[1].rows <= 1.0 => false,
+            _ => is_left_larger(&sides),
+        };
+        return if swaps { join.swap_inputs() } else { Ok(plan) };
     }
     match plan.downcast_ref::<NestedLoopJoinExec>() {
         Some(join) if join.join_type().supports_swap() && is_left_larger(&sides()) => join.swap_inputs(),
         _ => Ok(plan),
     }
+}
+
+/// Whether the rows are among those that the plan itself carries, as of `VALUES`.
+fn is_written(plan: &Plan) -> bool {
+    let is_row_by_row = plan.is::<ProjectionExec>() || plan.is::<FilterExec>();
+    plan.is::<DataSourceExec>() || (is_row_by_row && is_written(plan.children()[0]))
 }
 
 /// About the nanoseconds that it takes to hold some rows for a join.

@@ -20,7 +20,7 @@ use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{Column, cast};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::joins::{HashJoinExec, HashJoinExecBuilder, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::replace_children_if_necessary;
@@ -59,7 +59,8 @@ fn reduced_sides(join: &HashJoinExec, config: &ConfigOptions) -> Result<Option<V
     let keys = join.on().iter().filter_map(|(a, b)| column_of(a, &left).zip(column_of(b, &right))).collect();
     let mut path = Vec::new();
     let (target, keys, is_beyond_exchange) = descend(join.right(), keys, &mut path);
-    if keys.is_empty() || (is_broadcast(join) && !is_beyond_exchange) {
+    let is_half_done = target.downcast_ref::<AggregateExec>().is_some_and(|it| *it.mode() == AggregateMode::Partial);
+    if keys.is_empty() || is_half_done || (is_broadcast(join) && !is_beyond_exchange) {
         return Ok(None);
     }
     let (small, large) = (Estimate::of(join.left()), Estimate::of(target));
