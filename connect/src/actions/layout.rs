@@ -19,6 +19,7 @@ use headrace_plan::Result;
 use headrace_resolver::Context;
 
 use crate::order::{gathered, has_union};
+use crate::translate::row_by_row_input;
 use crate::wire;
 use crate::wire::expression::ExprType;
 use crate::wire::relation::RelType;
@@ -38,25 +39,16 @@ impl Layout {
             }
             _ => false,
         };
-        let input = match relation.rel_type.as_ref()? {
-            RelType::Repartition(own) => return (own.num_partitions == 1).then_some(Self::OneFile),
-            RelType::RepartitionByExpression(own) if own.num_partitions == Some(1) => return Some(Self::OneFile),
-            RelType::RepartitionByExpression(own) => {
-                return own
-                    .partition_exprs
-                    .iter()
-                    .all(is_partition_column)
-                    .then_some(Self::OneFilePerFolder(partition_by.len()));
-            }
-            RelType::Project(own) => &own.input,
-            RelType::Filter(own) => &own.input,
-            RelType::WithColumns(own) => &own.input,
-            RelType::WithColumnsRenamed(own) => &own.input,
-            RelType::Drop(own) => &own.input,
-            RelType::ToDf(own) => &own.input,
-            _ => return None,
-        };
-        Self::of(input.as_deref()?, partition_by)
+        match relation.rel_type.as_ref()? {
+            RelType::Repartition(own) => (own.num_partitions == 1).then_some(Self::OneFile),
+            RelType::RepartitionByExpression(own) if own.num_partitions == Some(1) => Some(Self::OneFile),
+            RelType::RepartitionByExpression(own) => own
+                .partition_exprs
+                .iter()
+                .all(is_partition_column)
+                .then_some(Self::OneFilePerFolder(partition_by.len())),
+            _ => Self::of(row_by_row_input(relation)?, partition_by),
+        }
     }
 
     pub fn over<'a>(self, step: &'a Step<'a>) -> impl QueryRunner + 'a {

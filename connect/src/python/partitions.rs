@@ -2,7 +2,7 @@
 
 use headrace_plan::{Expr, Literal, Result};
 
-use crate::translate::Translator;
+use crate::translate::{Translator, row_by_row_input};
 use crate::wire::{self, relation::RelType};
 
 impl Translator<'_> {
@@ -28,26 +28,4 @@ impl Translator<'_> {
         });
         keys.unwrap_or(Ok(Vec::new()))
     }
-}
-
-/// The input of a step that leaves each row in its partition.
-fn row_by_row_input(step: &wire::Relation) -> Option<&wire::Relation> {
-    let input = match step.rel_type.as_ref()? {
-        RelType::Project(own) => &own.input,
-        RelType::Filter(own) => &own.input,
-        RelType::WithColumns(own) => &own.input,
-        RelType::WithColumnsRenamed(own) => &own.input,
-        RelType::Drop(own) => &own.input,
-        RelType::ToDf(own) => &own.input,
-        RelType::SubqueryAlias(own) => &own.input,
-        RelType::Hint(own) => &own.input,
-        RelType::FillNa(own) => &own.input,
-        RelType::DropNa(own) => &own.input,
-        RelType::Replace(own) => &own.input,
-        RelType::MapPartitions(own) => &own.input,
-        RelType::Sort(own) if !own.is_global() => &own.input,
-        RelType::Repartition(own) if !own.shuffle() => &own.input,
-        _ => return None,
-    };
-    input.as_deref()
 }

@@ -27,6 +27,7 @@ use headrace_plan::{Error, Expr, Field, Literal, Relation, Result};
 use prost::Message;
 
 pub use self::literal::to_literal;
+pub use self::partitions::row_by_row_input;
 pub use self::sql::Sql;
 use crate::cache::Cache;
 use crate::session::{Kept, State};

@@ -1,4 +1,4 @@
-//! `spark_partition_id`.
+//! What a program has said of its partitions, and `spark_partition_id`.
 //!
 //! The planner's own partitions mean nothing to a program. But where the program has just said how its rows are
 //! divided, the number that Spark gives each row follows from that.
@@ -73,6 +73,28 @@ impl Translator<'_> {
             _ => Err(unknown()),
         }
     }
+}
+
+/// The input of a step that leaves each row in its partition.
+pub fn row_by_row_input(step: &wire::Relation) -> Option<&wire::Relation> {
+    let input = match step.rel_type.as_ref()? {
+        RelType::Project(own) => &own.input,
+        RelType::Filter(own) => &own.input,
+        RelType::WithColumns(own) => &own.input,
+        RelType::WithColumnsRenamed(own) => &own.input,
+        RelType::Drop(own) => &own.input,
+        RelType::ToDf(own) => &own.input,
+        RelType::SubqueryAlias(own) => &own.input,
+        RelType::Hint(own) => &own.input,
+        RelType::FillNa(own) => &own.input,
+        RelType::DropNa(own) => &own.input,
+        RelType::Replace(own) => &own.input,
+        RelType::MapPartitions(own) => &own.input,
+        RelType::Sort(own) if !own.is_global() => &own.input,
+        RelType::Repartition(own) if !own.shuffle() => &own.input,
+        _ => return None,
+    };
+    input.as_deref()
 }
 
 fn is_range(source: &wire::Relation) -> bool {
