@@ -289,6 +289,17 @@ def test_a_filter_or_a_sort_aggregates_over_the_groups_beneath(local):
     assert [row.key for row in counts.where(counts.key < 3).orderBy(F.max("id").desc()).collect()] == [1, 0, 2]
 
 
+def test_one_sides_key_outlasts_what_follows_a_join(local):
+    left, right = local.range(3), local.range(1).withColumn("n", F.lit(7))
+    joined = left.join(right, "id", "left")
+    for later in [joined.orderBy("n"), joined.repartition("n").fillna(0), joined.select("id"), joined.cache()]:
+        assert later.count() == 3
+        assert sorted(later.select(left.id, right.id).collect()) == [(0, 0), (1, None), (2, None)]
+        assert later.where(right.id.isNull()).count() == 2
+    with pytest.raises(AnalysisException, match="one side's key"):
+        joined.distinct().select(right.id).collect()
+
+
 def test_samples_and_splits(spark):
     spark.conf.set("headrace.partitions", 4)
     rows = spark.range(20_000).groupBy("id").count().select((F.col("id") % 50).alias("n"))

@@ -22,6 +22,10 @@ pub struct Lineage {
     pub pinned: RefCell<Option<(Arc<Pinned>, usize)>>,
     /// Counts the DataFrames' columns that were out of scope, and so were looked for by name.
     pub lost_columns: Cell<usize>,
+    /// Set when the query names one side's key of a `USING` join, further up than that key goes.
+    pub misses_keys: Cell<bool>,
+    /// Such keys go as far up as they can.
+    pub carries_keys: Cell<bool>,
 }
 
 pub struct Use {

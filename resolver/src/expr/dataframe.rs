@@ -102,6 +102,7 @@ impl Scope<'_> {
         let lost = own.column(parts)?.and_then(|(root, _)| root.column).ok_or_else(|| own.unresolved(parts))?;
         // The name is now the other side's key, which differs in an outer join.
         if uses.iter().flat_map(|used| &used.columns).any(|column| column.hidden && column.id == lost.id) {
+            lineage.misses_keys.set(true);
             let message =
                 format!("{} was one side's key in a join, and is gone. Select it just after the join.", quoted(parts));
             return Err(Error::analysis("UNRESOLVED_COLUMN.WITHOUT_SUGGESTION", message));

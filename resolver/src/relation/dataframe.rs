@@ -15,12 +15,24 @@ use crate::node::{Column, Id, Node};
 use crate::resolver::Resolver;
 
 impl Resolver<'_> {
+    /// Few queries need a join's hidden keys, and those cannot use a cache. So they are carried on a second try.
     pub(super) fn frame(&self, relation: &FrameRelation) -> Result<Node> {
+        let lineage = &self.shared.lineage;
+        let is_outermost = lineage.depth.get() == 0 && matches!(relation, FrameRelation::Identified { .. });
+        match self.frame_by_kind(relation) {
+            Err(_) if is_outermost && lineage.misses_keys.get() && !lineage.carries_keys.replace(true) => {
+                self.frame_by_kind(relation)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn frame_by_kind(&self, relation: &FrameRelation) -> Result<Node> {
         let lineage = &self.shared.lineage;
         match relation {
             FrameRelation::Identified { input: Relation::WithColumns { .. }, .. } => self.column_chain(relation),
             FrameRelation::Identified { id, input } => {
-                let node = lineage.deeper(1, || self.relation(input))?;
+                let node = self.with_keys(lineage.deeper(1, || self.relation(input))?)?;
                 lineage.record(*id, &node.columns);
                 Ok(node)
             }
@@ -47,6 +59,20 @@ impl Resolver<'_> {
         }
     }
 
+    /// Gives a DataFrame the hidden keys of its input, if they are carried.
+    fn with_keys(&self, mut node: Node) -> Result<Node> {
+        let uses = self.shared.lineage.uses();
+        let Some(input) = uses.last().filter(|_| self.shared.lineage.carries_keys.get()) else { return Ok(node) };
+        let within_reach = ids_beneath(&node.plan);
+        let is_lost = |key: &&Column| {
+            key.hidden && within_reach.contains(&key.id) && !node.columns.iter().any(|own| own.id == key.id)
+        };
+        let keys: Vec<Column> = input.columns.iter().filter(is_lost).cloned().collect();
+        node.plan = revealing(&node.plan, &keys.iter().map(|key| key.id.clone()).collect::<Vec<_>>())?;
+        node.columns.extend(keys);
+        Ok(node)
+    }
+
     /// Resolves a relation whose names of tables have nothing to do with this place.
     fn apart(&self, relation: &Relation, pinned: Option<&Arc<Pinned>>) -> Result<Node> {
         let slot = &self.shared.lineage.pinned;
@@ -67,6 +93,11 @@ impl Resolver<'_> {
     fn derived(&self, inputs: &[Relation], rule: &Rule, keeps_columns: bool) -> Result<Node> {
         let inputs = inputs.iter().map(|input| self.relation(input)).collect::<Result<Vec<_>>>()?;
         let kept = inputs.first().filter(|_| keeps_columns).cloned();
+        let needs_keys =
+            |kept: &&Node| self.shared.lineage.carries_keys.get() && kept.columns.iter().any(|own| own.hidden);
+        if let Some(kept) = kept.as_ref().filter(needs_keys) {
+            return Ok(kept.clone());
+        }
         let node = self.shared.lineage.with_inputs(inputs, || self.relation(&(rule.0)(self)?))?;
         let Some(kept) = kept.filter(|kept| !Arc::ptr_eq(&kept.plan, &node.plan)) else { return Ok(node) };
         // The old ids may be taken in the new plan, for other values.
