@@ -146,6 +146,13 @@ def test_explain_analyze_gives_each_operators_rows_and_time(headrace):
     assert any(float(seconds) > 0 for seconds, _, name in lines if name == "FilterExec")
 
 
+@pytest.mark.parametrize("verb", ["EXPLAIN", "EXPLAIN ANALYZE"])
+def test_a_plan_is_printed_line_by_line(embedded, verb):
+    first, *rest = embedded.run("sql", "-e", f"{verb} SELECT max(id) FROM range(9)").stdout.splitlines()
+    assert first.startswith("Stage 1 of 1")
+    assert any("AggregateExec" in line for line in rest)
+
+
 def test_explain_analyze_runs_the_query_and_no_command(headrace):
     assert "[DIVIDE_BY_ZERO]" in headrace.error("EXPLAIN ANALYZE SELECT 1 / (id - 3) FROM range(9)")
     assert "takes a query" in headrace.error("EXPLAIN ANALYZE CREATE TABLE t AS SELECT 1")

@@ -13,7 +13,7 @@ use headrace_plan::{Command, Dialect, Error, Expr, JobSpec, Relation, Result, Se
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::render::{Rows, render};
+use crate::render::{Rows, render, render_plan};
 use crate::session::{Session, dropped_view};
 use crate::step::{Step, StepOutcome};
 use crate::substitute::substitute;
@@ -239,12 +239,17 @@ impl Job<'_> {
             }
             (statement, _) => statement,
         };
+        let is_plan = matches!(statement, Statement::Explain(_) | Statement::ExplainAnalyze(_));
         let semantics = Step::new(self, session)?.semantics;
         let rows = self.execute(statement, session, report).await?;
         let rows_are_absent = rows.fields.is_empty();
         let show = async {
             match audience {
                 Audience::Nobody => rows.discard().await,
+                Audience::Client { .. } if is_plan && self.spec.result_format == ResultFormat::Table => {
+                    report.rows_returned += 1;
+                    render_plan(rows, self.events).await
+                }
                 Audience::Client { row_limit } => {
                     report.rows_returned +=
                         render(rows, self.spec.result_format, row_limit, &semantics, self.events).await?;

@@ -53,6 +53,15 @@ impl Rows {
     }
 }
 
+/// Sends the text of an `EXPLAIN` as it is, since a table would put all its lines into one cell.
+pub async fn render_plan(mut rows: Rows, events: &Events) -> Result<()> {
+    while let Some(batch) = rows.batches.try_next().await? {
+        let text: String = batch.column(0).as_string_view().iter().flatten().collect();
+        events.send(Event::Output(text.into_bytes())).await?;
+    }
+    Ok(())
+}
+
 /// Sends up to `row_limit` rows as output events, and says how many.
 pub async fn render(
     Rows { fields, mut batches }: Rows,
