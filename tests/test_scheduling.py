@@ -149,7 +149,7 @@ def test_a_shared_stage_is_made_again_only_for_the_reader_that_needs_it(tmp_path
     query = f"""
         WITH groups AS (SELECT id % {ROWS // 2} AS key, count(*) AS n FROM range({ROWS * 8}) GROUP BY 1)
         SELECT count(*) AS groups FROM groups
-        WHERE length({SLOW_HASH.format("key + (SELECT max(n) FROM groups)")}) > 0"""
+        WHERE length({SLOW_HASH.format("key + n + (SELECT max(key + n) FROM groups)")}) > 0"""
     with Cluster(tmp_path) as cluster:
         api = Api(cluster.http)
         job = api.submit(query, partitions=16)

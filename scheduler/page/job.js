@@ -42,7 +42,10 @@ function plan(stage) {
     ["Spill", measured(({ spilled_bytes }) => (spilled_bytes ? bytes(spilled_bytes) : "")), "number"],
     ["Operator", text, "operator"],
   ];
-  return html("div", { class: "scroll" }, table(columns, stage.operators));
+  // Beneath a scan lies the list of its pieces, which is no work of the user's.
+  const isPieceList = (line, place) =>
+    line.operator.text.startsWith("DataSourceExec") && /^(FileScan|Range)Exec/.test(stage.operators[place - 1]?.operator.text);
+  return html("div", { class: "scroll" }, table(columns, stage.operators.filter((line, place) => !isPieceList(line, place))));
 }
 
 function log({ job, log }) {

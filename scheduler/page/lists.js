@@ -50,7 +50,7 @@ export function executorsView({ executors, wanted_cores }) {
     ["Tasks ended", (executor) => executor.ended_tasks.toLocaleString("en"), "number"],
     ["Joined", (executor) => moment(executor.joined)],
   ];
-  const summary = `${plural(sum(executors, (executor) => executor.cores), "core")}; work for ${wanted_cores}`;
+  const summary = `${plural(sum(executors, (executor) => executor.cores), "core")}; jobs could use ${wanted_cores}`;
   const none = html("p", { class: "muted" }, "There are none. Start one with ", html("code", {}, "headrace executor"), ".");
   return [
     html("div", { class: "title" }, html("h1", {}, "Executors"), html("span", { class: "muted" }, summary)),

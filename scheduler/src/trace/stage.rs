@@ -210,9 +210,11 @@ impl StageDetail {
 
     pub fn reading(&self) -> Reading {
         let (mut rows, mut partitions) = (self.done_rows, self.done_partitions as f32);
+        // Most of the work on shuffled rows comes after the last has been read.
+        let weight = if self.inputs.is_empty() { 1.0 } else { 0.5 };
         for (task, _) in self.running.values().filter(|(task, _)| !task.is_copy) {
             rows += task.reading.rows;
-            partitions += task.reading.fraction * task.partitions as f32;
+            partitions += weight * task.reading.fraction * task.partitions as f32;
         }
         Reading { rows, fraction: (partitions / self.partitions as f32).min(1.0) }
     }
