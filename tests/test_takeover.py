@@ -225,11 +225,17 @@ def test_each_change_to_a_metastore_is_made_once(tmp_path, metastore):
 def test_a_leader_that_froze_in_a_drop_spares_the_next_table(tmp_path, etcd, s3):
     conf = {"spark.sql.warehouse.dir": "s3://lake/dropped"}
     with Deployment(tmp_path, etcd.url, executors=1, s3=s3, conf=conf) as cluster:
+        requests, frozen = cluster.proxy.requests, cluster.leader
+        # A rehearsal shows which request lists the files to delete.
+        cluster.headrace.sql("CREATE TABLE t AS SELECT 0 AS id")
+        requests.clear()
+        cluster.headrace.sql("DROP TABLE t")
+        last = max(number for number, request in enumerate(requests) if "list-type" in request.path)
         cluster.headrace.sql("CREATE TABLE t AS SELECT 1 AS id")
-        frozen = cluster.leader
-        listing = cluster.proxy.trap(lambda request: "list-type" in request.path and "delimiter" not in request.path)
+        requests.clear()
+        listing = cluster.proxy.trap(lambda _: len(requests) == last)
         client = cluster.start("sql", "-e", "DROP TABLE t; CREATE TABLE t AS SELECT 2 AS id")
-        listing.wait()
+        assert "list-type" in listing.wait().path
         frozen.signal(signal.SIGSTOP)
         assert "goes on with statement 1" in finish(client)[1]
         listing.released.set()
@@ -313,7 +319,7 @@ def stored_values(etcd, prefix):
                 yield pa.input_stream(pa.py_buffer(base64.b64decode(found["value"])[1:]), compression="zstd").read()
 
 
-def test_a_standby_sends_callers_on_and_etcd_limits_a_job(tmp_path, etcd):
+def test_a_standby_sends_callers_on_and_large_jobs_are_refused(tmp_path, etcd):
     with Deployment(tmp_path, etcd.url, executors=1) as cluster:
         (standby,) = [n for n, node in enumerate(cluster.schedulers) if node is not cluster.leader]
         wait_until(lambda: f"leader is at 127.0.0.1:{cluster.ports[1 - standby]}" in cluster.schedulers[standby].log)
@@ -321,6 +327,9 @@ def test_a_standby_sends_callers_on_and_etcd_limits_a_job(tmp_path, etcd):
         (tmp_path / "large.sql").write_text(f"SELECT 1 /* {random.Random(0).randbytes(2 << 20).hex()} */")
         refusal = cluster.headrace.run("submit", "large.sql", "--deploy-mode", "cluster", status=2).stderr
         assert "etcd keeps at most 1400 KiB" in refusal
+        (tmp_path / "large.sql").write_text("SELECT 1;".ljust((64 << 20) - 1))
+        assert "at most 64 MiB" in cluster.headrace.run("submit", "large.sql", status=2).stderr
+        (tmp_path / "large.sql").unlink()
         assert len(cluster.headrace.jobs("list")) == 1
 
 
