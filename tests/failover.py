@@ -23,9 +23,10 @@ def unused_port():
     """One that no other thread was given, and that is below those which the system hands out meanwhile."""
     while True:
         port = 10_000 + free_port() % 20_000
-        if port not in _ports and not listens(port):
+        if port not in _ports:
             _ports.add(port)
-            return port
+            if not listens(port):
+                return port
 
 
 def listens(port):

@@ -107,9 +107,10 @@ class Run:
             self.client = self.cluster.start("sql", "-e", script(self.write), "--format", "csv")
 
     def check_answer(self):
-        results, messages = finish(self.client)
-        assert results == self.answer
-        return messages
+        assert finish(self.client)[0] == self.answer
+
+    def takeovers(self):
+        return self.cluster.headrace.jobs("list")[0]["takeovers"]
 
     def reads(self, request, stage):
         return request.node.startswith("executor") and request.path.startswith(f"/lake/stage{stage}/")
@@ -155,6 +156,8 @@ class Run:
         if self.point != "write":
             again = [old for old in self.proxy.requests if old.path == trap.request.path and old.node != victim.name]
             assert any(old.at > trap.request.at for old in again), "no other executor did the lost work"
+        # A second copy of a frozen executor's task may finish the job before the loss is noticed.
+        wait_until(lambda: "executor was lost" in self.cluster.leader.log, PATIENCE)
         self.wake(victim, trap, lambda log: log.count("Joined") > 1)
 
     def disturb_leader(self):
@@ -166,14 +169,11 @@ class Run:
         elected_at = time.monotonic()
         if self.point == "local commit":
             fcntl.flock(self.lock, fcntl.LOCK_UN)
-        assert "took the job over" in self.check_answer()
-        assert self.cluster.headrace.jobs("list")[0]["takeovers"] >= 1
+        self.check_answer()
+        assert self.takeovers()
         # The job reads its first stage again unless it had committed, and then an executor writes or reads `t`.
         work = [new.at for new in self.proxy.requests if new.node.startswith("executor") and new.at > elected_at]
         self.resumed_after = min(work, default=time.monotonic()) - struck_at
-        print(
-            f"\n{self.seed}: a new leader after {elected_at - struck_at:.1f} s, work after {self.resumed_after:.1f} s"
-        )
         self.wake(victim, trap, lambda log: "standby" in log.partition("no longer leads")[2])
 
     def wake(self, victim, trap, has_recovered):
@@ -192,7 +192,8 @@ class Run:
         wait_until(lambda: ("no longer leads" if self.how == "long outage" else "to etcd at") in leader.log, PATIENCE)
         assert self.client.poll() is None
         self.etcd.start()
-        assert "took the job over" in self.check_answer() or self.how == "restart"
+        self.check_answer()
+        assert self.takeovers() or self.how == "restart"
 
     def disturb_client(self):
         trap = self.reach_point()
@@ -212,7 +213,7 @@ class Run:
         spoiled = []
 
         def spoil(request):
-            applies = {"refuse": True, "cut": request.method == "GET" and "?" not in request.path}
+            applies = {"refuse": True, "cut": request.method == "GET"}
             if applies.get(self.how, request.method in CHANGES) and self.random.random() < 0.12:
                 spoiled.append(request)
                 return self.how

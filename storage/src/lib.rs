@@ -27,6 +27,7 @@ mod names;
 mod open;
 pub mod partition;
 mod prune;
+mod replies;
 mod scan;
 mod stores;
 mod table;

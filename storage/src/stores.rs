@@ -19,6 +19,7 @@ use url::{Position, Url};
 
 use crate::confinement;
 use crate::location::Location;
+use crate::replies::Connector;
 
 /// Makes each bucket's client when it is first used. Settings win over environment variables.
 pub struct Stores {
@@ -58,7 +59,10 @@ impl Stores {
 
     fn s3(&self, url: &Url) -> Result<AmazonS3Builder> {
         let bucket = url.host_str().unwrap_or_default();
-        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(self.retries());
+        let mut builder = AmazonS3Builder::from_env()
+            .with_bucket_name(bucket)
+            .with_retry(self.retries())
+            .with_http_connector(Connector);
         for (setting, key) in [
             (&settings::S3_ACCESS_KEY, AmazonS3ConfigKey::AccessKeyId),
             (&settings::S3_SECRET_KEY, AmazonS3ConfigKey::SecretAccessKey),
@@ -94,7 +98,8 @@ impl Stores {
     fn google(&self, url: &Url) -> GoogleCloudStorageBuilder {
         let builder = GoogleCloudStorageBuilder::from_env()
             .with_bucket_name(url.host_str().unwrap_or_default())
-            .with_retry(self.retries());
+            .with_retry(self.retries())
+            .with_http_connector(Connector);
         match self.settings.text(&settings::GCS_KEY_FILE) {
             Some(file) => builder.with_service_account_path(file),
             None => builder,
@@ -102,8 +107,10 @@ impl Stores {
     }
 
     fn azure(&self, url: &Url) -> MicrosoftAzureBuilder {
-        let mut builder =
-            MicrosoftAzureBuilder::from_env().with_url(&url[..Position::BeforePath]).with_retry(self.retries());
+        let mut builder = MicrosoftAzureBuilder::from_env()
+            .with_url(&url[..Position::BeforePath])
+            .with_retry(self.retries())
+            .with_http_connector(Connector);
         // Hadoop looks for a setting under the account's host name first.
         let host = url.host_str().unwrap_or_default();
         let value = |setting: &Setting| {
