@@ -4,6 +4,8 @@
   compare_with_spark.py --bin PATH --seed 7 --expressions 20000 --queries 400 --cluster --save new.jsonl
 
 Outcomes are those of check_sql.py. With --cluster, a cluster must also do whatever the embedded engine does.
+A difference is put to Spark again, as if the rows were stored. Matching that answer passes too, and a value on
+which Spark's two answers differ is shown but not counted as wrong.
 Spark's answers are kept for each seed, so a second run does not start it. Exits 0 if no answer is wrong and
 at most 2% of those that Spark gives are refused.
 """
@@ -17,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from check_sql import Binary, Broke, Garbled, Raised, judge, show
+from check_sql import Binary, Broke, Garbled, Raised, judge, row_difference, show
 from generate import Table
 from spark import COMPILED, Answers, Spark, cluster_of
 
@@ -106,6 +108,8 @@ def compare(args, answers, embedded, clustered):
                     ):
                         outcome = "pass"
                         counts["passed as a stored table"] += 1
+                    elif kind == "value" and ("error" in other or row_difference(case["rows"], other["rows"], False)):
+                        outcome = "Spark has two answers"
                 counts["compared"] += 1
                 counts["answered by Spark"] += "error" not in case
                 counts["other error" if outcome == "refused" and "error" in case else outcome] += 1
@@ -143,7 +147,16 @@ def main():
     if args.save:
         cases = ({key: value for key, value in case.items() if key != "message"} for case in differing)
         args.save.write_text("".join(show(case) + "\n" for case in cases), encoding="utf-8")
-    names = ("compared", "answered by Spark", "pass", "passed as a stored table", "WRONG", "refused", "other error")
+    names = (
+        "compared",
+        "answered by Spark",
+        "pass",
+        "passed as a stored table",
+        "WRONG",
+        "refused",
+        "other error",
+        "Spark has two answers",
+    )
     print(", ".join(f"{name} {counts[name]}" for name in names))
     return int(counts["WRONG"] > 0 or counts["refused"] > MOST_REFUSED * counts["answered by Spark"])
 
