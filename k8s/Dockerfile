@@ -14,7 +14,7 @@ RUN cargo build --locked --release && strip target/release/headrace
 
 # For executors that run Python UDFs, and for submitting Python programs.
 FROM python:${PYTHON_VERSION}-slim-bookworm AS python
-ARG PYTHON_PACKAGES="pyspark-client==4.2.0"
+ARG PYTHON_PACKAGES="pyspark-client==4.3.0"
 RUN pip install --no-cache-dir ${PYTHON_PACKAGES} && useradd --uid 65532 --create-home nonroot
 COPY --from=build /src/target/release/headrace /usr/local/bin/headrace
 USER 65532:65532

@@ -17,10 +17,11 @@ Code = grpc.StatusCode
 CALLS = {
     "jobs": "/headrace.Jobs/Status",
     "tasks": "/headrace.Tasks/Work",
+    "relay": "/headrace.Relay/Pass",
     "shuffle": "/arrow.flight.protocol.FlightService/DoGet",
     "connect": "/spark.connect.SparkConnectService/Config",
 }
-REFUSALS = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED, Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED)
+REFUSALS = (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED, Code.UNAVAILABLE, Code.UNKNOWN, Code.DEADLINE_EXCEEDED)
 
 
 class WithConnect(Cluster):
@@ -34,7 +35,7 @@ class WithConnect(Cluster):
     def addresses(self):
         scheduler = self.master.removeprefix("headrace://")
         shuffle = re.search(r"served at (\S+:\d+)", self.log("executor0"))[1]
-        return {"jobs": scheduler, "tasks": scheduler, "shuffle": shuffle, "connect": f"127.0.0.1:{self.connect_port}"}
+        return dict.fromkeys(CALLS, scheduler) | {"shuffle": shuffle, "connect": f"127.0.0.1:{self.connect_port}"}
 
 
 @pytest.fixture(scope="module")
@@ -102,12 +103,13 @@ def test_a_port_under_tls_demands_the_token_and_refuses_foreign_certificates(sec
     for token in (None, "wrong"):
         assert call(secured, service, token, certs.ours, certs.ours) == Code.UNAUTHENTICATED
     assert call(secured, service, TOKEN, certs.ours, certs.foreign) == Code.UNAVAILABLE
-    assert call(secured, service, TOKEN) == Code.UNAUTHENTICATED
+    # Without TLS it is HTTP 400, which this client does not read further.
+    assert call(secured, service, TOKEN) == Code.UNKNOWN
 
 
-def test_only_a_node_reaches_tasks_and_shuffle(secured, certs):
+def test_only_a_node_reaches_the_services_for_nodes(secured, certs):
     codes = {service: call(secured, service, TOKEN, certs.client) for service in CALLS}
-    assert codes["tasks"] == codes["shuffle"] == Code.PERMISSION_DENIED
+    assert codes["tasks"] == codes["relay"] == codes["shuffle"] == Code.PERMISSION_DENIED
     assert codes["jobs"] not in REFUSALS and codes["connect"] not in REFUSALS
 
 

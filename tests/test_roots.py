@@ -17,9 +17,9 @@ HIDDEN = "not-for-jobs"
 class Confined(Cluster):
     """Gives the servers further flags, by their subcommand."""
 
-    def __init__(self, folder, flags, **options):
+    def __init__(self, folder, flags, executors=1, **options):
         self.own_flags = flags
-        super().__init__(folder, executors=1, **options)
+        super().__init__(folder, executors, **options)
 
     def _start(self, name, *words):
         return super()._start(name, *words, *self.own_flags.get(words[0], []))

@@ -1,9 +1,11 @@
 """Secrets reach no log, error, plan, page or stored job."""
 
+import base64
 import json
 import subprocess
 import urllib.request
 
+import pyarrow as pa
 import pytest
 from harness import TOKEN, Headrace
 from services import free_port, program, server
@@ -64,11 +66,21 @@ def etcd(tmp_path):
         yield url
 
 
+def read_store(store, place):
+    """Each record is a byte for its version, and then Zstandard."""
+    if store == "--etcd":
+        command = [program("etcdctl"), "--endpoints", place, "get", "--prefix", "/headrace/jobs/", "--write-out=json"]
+        records = [base64.b64decode(pair["value"]) for pair in json.loads(subprocess.check_output(command))["kvs"]]
+    else:
+        records = [path.read_bytes() for path in place.glob("jobs/[!.]*") if path.stat().st_size]
+    return "".join(pa.input_stream(pa.py_buffer(one[1:]), "zstd").read().decode("latin-1") for one in records)
+
+
 @pytest.mark.parametrize("store", ["--state-dir", "--etcd"])
 def test_a_cluster_shows_and_stores_no_secret(tmp_path, request, store):
     place = request.getfixturevalue("etcd") if store == "--etcd" else tmp_path / "state"
     conf = {"lake.password": CLUSTERS_OWN, "spark.hadoop.fs.s3a.secret.key": CLUSTERS_OWN}
-    with Confined(tmp_path / "cluster", {"scheduler": [store, place]}, conf=conf) as cluster:
+    with Confined(tmp_path / "cluster", {"scheduler": [store, place]}, conf=conf, executors=0) as cluster:
 
         def get(path):
             signed = urllib.request.Request(cluster.http + path, headers={"Authorization": f"Bearer {TOKEN}"})
@@ -76,20 +88,23 @@ def test_a_cluster_shows_and_stores_no_secret(tmp_path, request, store):
                 return reply.read().decode()
 
         headrace = Headrace(tmp_path, cluster.master)
+        (tmp_path / "waiting.csv").write_text("1\n")
+        # It waits for an executor, so all of it is stored. It may repeat the cluster's key.
+        key = {"spark.hadoop.fs.s3a.secret.key": CLUSTERS_OWN}
+        headrace.submit("name: a\ninput: {kind: csv, value: waiting.csv}", "--deploy-mode", "cluster", conf=key)
+        waiting = read_store(store, place)
+        assert "waiting.csv" in waiting and not leaks(waiting)
+
+        cluster.add_executor()
         shown = [run_all(headrace), run_all(headrace, "--deploy-mode", "cluster")]
         shown += [headrace.run("sql", "-e", "SET").stdout, headrace.error("SELECT `${lake.password}`")]
         jobs = headrace.jobs("list")
         for job in jobs:
             waited = headrace.run("jobs", "wait", job["id"], status=None)
             shown += [waited.stdout, waited.stderr, headrace.run("jobs", "logs", job["id"]).stdout]
-            shown.append(get(f"/api/v1/jobs/{job['id']}"))
+            shown += [get(f"/api/v1/jobs/{job['id']}{part}") for part in ("", "/detail", "/logs", "/output")]
         shown += [json.dumps(jobs), get("/api/v1/jobs"), get("/metrics")]
         shown += [cluster.log("scheduler"), cluster.log("executor0")]
         assert len(jobs) >= len(JOBS) and not leaks("\n".join(shown))
-
-    if store == "--etcd":
-        stored = subprocess.check_output([program("etcdctl"), "--endpoints", place, "get", "--prefix", ""])
-        stored += b"".join(path.read_bytes().rstrip(b"\0") for path in tmp_path.glob("*.etcd/member/wal/*.wal"))
-    else:
-        stored = b"".join(path.read_bytes() for path in place.rglob("*") if path.is_file())
-    assert jobs[0]["id"].encode() in stored and not leaks(stored.decode("latin-1"))
+        stored = read_store(store, place)
+        assert all(job["id"] in stored for job in jobs) and not leaks(stored)
