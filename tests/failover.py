@@ -258,6 +258,14 @@ class Deployment:
     def leader(self):
         return max(self.schedulers, key=lambda node: node.epoch)
 
+    def replace_leader(self):
+        """Stop the leader, and wait until it has started again."""
+        leader = self.leader
+        starts = leader.log.count("Listening")
+        leader.signal(signal.SIGTERM)
+        leader.start()
+        wait_until(lambda: leader.log.count("Listening") > starts)
+
     def __enter__(self):
         try:
             wait_until(lambda: all("Listening" in node.log for node in self.schedulers), PATIENCE)
