@@ -14,7 +14,9 @@ JOBS = sorted(job.parent.name for job in CASES.glob("*/job.py"))
 NEW_JOBS = {"udf_shapes", "udf_values"}
 # They use methods that the Connect client of PySpark 3.5 lacks.
 NEW_JOBS |= {"df_driver_logic", "df_nested_orders", "df_profiling", "df_self_joins", "df_views_and_caches"}
-# Folders that each hold an older client and the pandas that it needs, separated by colons.
+# It uses `Column.try_cast`.
+FROM_4_0 = {"medallion_rules"}
+# Folders that each hold an older client and are named for its version, separated by colons.
 OLD_CLIENTS = [folder for folder in os.environ.get("OLD_PYSPARK_CLIENTS", "").split(":") if folder]
 
 
@@ -37,7 +39,8 @@ def test_on_a_cluster(job, cluster):
 
 @pytest.mark.parametrize("client", OLD_CLIENTS, ids=os.path.basename)
 def test_an_older_client(client):
-    check([job for job in JOBS if job not in NEW_JOBS], PYTHONPATH=client)
+    too_new = NEW_JOBS | (FROM_4_0 if "3.5" in os.path.basename(client) else set())
+    check([job for job in JOBS if job not in too_new], PYTHONPATH=client)
 
 
 @pytest.mark.parametrize("client", OLD_CLIENTS, ids=os.path.basename)
