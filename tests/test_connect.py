@@ -278,6 +278,10 @@ def test_partitions_come_in_order(spark, tmp_path):
     assert [row[0] for row in union.head(7)] == list(range(7))
     union.coalesce(1).write.csv("union")
     assert next((tmp_path / "union").glob("*.csv")).read_text().split() == [str(n) for n in range(12)]
+    halves = spark.range(20).union(spark.range(20, 40))
+    assert [row.id for row in halves.head(30)] == list(range(30))
+    halves.coalesce(1).write.csv("halves")
+    assert next((tmp_path / "halves").glob("*.csv")).read_text().split() == [str(n) for n in range(40)]
     many = spark.range(2_000_000).where("id % 1000 = 999")
     assert [row.id for row in many.collect()] == list(range(999, 2_000_000, 1000))
     assert [row.id for row in many.offset(1).head(2)] == [1999, 2999]

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
+use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, Partitioning, collect_partitioned};
 use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
 use headrace_engine::{PlanCodec, Profiled, reading};
@@ -35,6 +37,7 @@ pub async fn run(
     let codec = PlanCodec::new(first_partition, ShuffleCodec::new);
     let profiled = physical_plan_from_bytes_with_extension_codec(&plan, &context, &codec)
         .and_then(without_exchanges)
+        .and_then(with_stable_merges)
         .and_then(Profiled::new)
         .map_err(classify)?;
     let plan = &decoded.get_or_init(|| profiled).plan;
@@ -45,6 +48,22 @@ pub async fn run(
         bytes_fetched: fetched_bytes(plan.as_ref()),
         operators: Vec::new(),
     })
+}
+
+/// A merge on a constant reads its inputs one after another. DataFusion's encoding forgets that ties must not take turns.
+fn with_stable_merges(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let stabilise = |node: Arc<dyn ExecutionPlan>| {
+        Ok(
+            match node
+                .downcast_ref::<SortPreservingMergeExec>()
+                .filter(|merge| merge.expr().first().expr.is::<Literal>())
+            {
+                Some(merge) => Transformed::yes(Arc::new(merge.clone().with_round_robin_repartition(false)) as _),
+                None => Transformed::no(node),
+            },
+        )
+    };
+    plan.transform_up(stabilise).data()
 }
 
 pub fn operators(plan: &Profiled, with_text: bool) -> Vec<Operator> {
