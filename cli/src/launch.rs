@@ -28,7 +28,7 @@ pub struct Launcher {
 
 enum Place {
     Here { engine: Arc<Engine>, cores: usize },
-    Cluster(Client),
+    Cluster(Box<Client>),
 }
 
 impl Launcher {
@@ -45,7 +45,7 @@ impl Launcher {
             Master::Cluster(schedulers) => {
                 note_unused(memory);
                 let (runtime, client) = connect(&schedulers, access)?;
-                Ok(Self { runtime, place: Place::Cluster(client) })
+                Ok(Self { runtime, place: Place::Cluster(Box::new(client)) })
             }
         }
     }
@@ -67,7 +67,7 @@ impl Launcher {
             let interrupts = Interrupts::listen()?;
             match &self.place {
                 Place::Here { engine, cores } => run_here(spec, Arc::clone(engine), *cores, interrupts, console).await,
-                Place::Cluster(client) => run_on_cluster(spec, client.clone(), interrupts, console).await,
+                Place::Cluster(client) => run_on_cluster(spec, Client::clone(client), interrupts, console).await,
             }
         })
     }

@@ -40,6 +40,7 @@ pub struct Argument {
 }
 
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a relation holds it in a box")]
 pub enum FrameRelation {
     /// A DataFrame, whose columns [`FrameExpr::Column`] can name further up.
     Identified {
