@@ -92,7 +92,7 @@ impl Bucketing {
     }
 
     /// On a cluster, a multiple of `target` if the inputs are large and were themselves cut into more.
-    fn partitions(&self, inputs: &[Plan], target: usize) -> usize {
+    pub fn partitions(&self, inputs: &[Plan], target: usize) -> usize {
         let widest = inputs.iter().map(|input| input.output_partitioning().partition_count()).max().unwrap_or(1);
         let estimates = || inputs.iter().map(Estimate::of);
         if widest == 1 && estimates().all(|input| input.rows < LEAST_ROWS_TO_SHARE) {

@@ -76,7 +76,7 @@ fn physical_rules(mode: Mode) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync
         rules.push(rule);
     }
     // By now every sort that will be needed is there, with its limit.
-    rules.push(Arc::new(sorts::Sorts));
+    rules.push(Arc::new(sorts::Sorts(mode)));
     // Last, since `EnsureRequirements` removes an exchange that no operator asks for.
     if mode == Mode::Staged {
         rules.push(Arc::new(exchanges::Exchanges));

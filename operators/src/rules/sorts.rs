@@ -10,6 +10,7 @@
 //!
 //! A sort under a `LIMIT` keeps only its first rows, and is left alone.
 
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
@@ -24,7 +25,8 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 
-use super::bucketing::{statistics, window_exprs};
+use super::bucketing::{Bucketing, statistics, window_exprs};
+use crate::Mode;
 use crate::exec::{FinishExec, ScatterExec};
 use crate::operation::{Operation, Role};
 use crate::sort::Sort;
@@ -35,13 +37,16 @@ const LEAST_ROWS: usize = if cfg!(test) { 1000 } else { 1_000_000 };
 const LEAST_BYTES: usize = 64 << 20;
 
 type Plan = Arc<dyn ExecutionPlan>;
+/// How many partitions to finish some rows in.
+type Partitions<'a> = &'a dyn Fn(&Plan) -> usize;
 
 #[derive(Debug)]
-pub(super) struct Sorts;
+pub(super) struct Sorts(pub Mode);
 
 impl PhysicalOptimizerRule for Sorts {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let partitions = config.execution.target_partitions;
+        let partitions =
+            &|rows: &Plan| Bucketing(self.0).partitions(from_ref(rows), config.execution.target_partitions);
         let spread = |plan: Plan| {
             let replacement = match window_exprs(&plan) {
                 Some(exprs) => window(&plan, exprs, partitions)?,
@@ -131,10 +136,12 @@ fn merged(plan: Plan) -> Plan {
     }
 }
 
-fn sort(plan: &Plan, partitions: usize) -> Result<Option<Plan>> {
+fn sort(plan: &Plan, partitions: Partitions) -> Result<Option<Plan>> {
     let ours = |node: &Plan| {
         let Some((sort, rows)) = large_sort(node) else { return Ok(None) };
-        Sort::new(sort.expr().clone(), rows.schema())?.map(|sort| sorted(rows, sort, partitions, node)).transpose()
+        Sort::new(sort.expr().clone(), rows.schema())?
+            .map(|sort| sorted(rows, sort, partitions(rows), node))
+            .transpose()
     };
     if is_merge(plan) && plan.is::<SortPreservingMergeExec>() {
         let input = beneath_rows(plan.children()[0], &ours)?;
@@ -144,7 +151,7 @@ fn sort(plan: &Plan, partitions: usize) -> Result<Option<Plan>> {
     Ok(if plan.output_partitioning().partition_count() == 1 { ours(plan)?.map(merged) } else { None })
 }
 
-fn window(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], partitions: usize) -> Result<Option<Plan>> {
+fn window(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], partitions: Partitions) -> Result<Option<Plan>> {
     let (input, order) = (plan.children()[0], exprs[0].order_by());
     // Whatever order the input has, nodes above may rely on it.
     let has_own_order = input.output_ordering().map_or(order.is_empty(), |given| **given == *order);
@@ -158,9 +165,9 @@ fn window(plan: &Plan, exprs: &[Arc<dyn WindowExpr>], partitions: usize) -> Resu
     })?;
     let Some(rows) = rows else { return Ok(None) };
     let replacement = if let Some(sort) = Sort::windowed(exprs, rows.schema())? {
-        sorted(&rows, sort, partitions, plan)?
+        sorted(&rows, sort, partitions(&rows), plan)?
     } else if let Some(totals) = Totals::new(exprs, rows.schema())? {
-        bucketed(&rows, Arc::new(totals), partitions, plan)?
+        bucketed(&rows, Arc::new(totals), partitions(&rows), plan)?
     } else if let Some(window) = Window::new(exprs, rows.schema(), None)?.filter(|_| order.is_empty()) {
         // DataFusion would hold all rows in memory. As one key, they spill.
         bucketed(&rows, Arc::new(window), 1, plan)?
