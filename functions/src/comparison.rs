@@ -8,6 +8,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use headrace_plan::DataType::{self, *};
 use headrace_plan::{Dialect, Result};
+use itertools::Itertools;
 
 use crate::cast::parse::parse_decimal;
 use crate::coercion::{common_type, common_type_without_strings, literal_as_decimal, string_meets, tightest};
@@ -181,6 +182,12 @@ fn is_in(call: Call) -> Result<Typed> {
     };
     let mut list: Vec<Expr> = call.args.into_iter().map(operand).collect::<Result<_>>()?;
     let value = list.remove(0);
-    let expr = if list.is_empty() { Typed::boolean(false).expr } else { value.in_list(list, false) };
+    // DataFusion tries each item on no rows, and takes a CASE that then gives one value for a constant.
+    let varies = |item: &Expr| item.any_column_refs() || item.contains_outer() || item.is_volatile();
+    let (varying, constants): (Vec<_>, Vec<_>) =
+        list.into_iter().partition(|item| varies(item) && !value.is_volatile());
+    let among_constants = (!constants.is_empty()).then(|| value.clone().in_list(constants, false));
+    let tests = among_constants.into_iter().chain(varying.into_iter().map(|item| value.clone().eq(item)));
+    let expr = tests.tree_reduce(Expr::or).unwrap_or(Typed::boolean(false).expr);
     Ok(Typed::new(expr, Boolean, nullable))
 }
