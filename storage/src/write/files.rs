@@ -18,6 +18,8 @@ use crate::stores::{Stores, store_error};
 
 /// How many requests a commit has in flight.
 pub(super) const CONCURRENT_REQUESTS: usize = 32;
+/// Ends the name of a local file until it is whole.
+const DRAFT: &str = ".tmp";
 
 pub(super) fn write_error(location: &Location, error: io::Error) -> Error {
     Error::failed(format!("Cannot write to `{location}`: {error}."))
@@ -81,7 +83,8 @@ async fn put_as(stores: &Stores, file: &Location, content: Vec<u8>, mode: PutMod
     }
     on_disk(file, move |path| {
         let folder = path.parent().unwrap_or(path);
-        let draft = folder.join(format!(".{}.tmp", Uuid::new_v4().simple()));
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let draft = folder.join(format!(".{name}.{}{DRAFT}", Uuid::new_v4().simple()));
         fs::create_dir_all(folder)?;
         let placed = File::create_new(&draft).and_then(|mut file| {
             file.write_all(&content)?;
@@ -93,6 +96,21 @@ async fn put_as(stores: &Stores, file: &Location, content: Vec<u8>, mode: PutMod
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
             placed => placed.and_then(|()| sync_folder(folder)).map(|()| true),
         }
+    })
+    .await
+}
+
+/// Deletes what a killed process left of making the local files of `folder` whose names begin with `stem`.
+pub(super) async fn delete_drafts(folder: &Location, stem: &str) -> Result<()> {
+    let start = format!(".{stem}");
+    on_disk(folder, move |folder| {
+        for entry in unless_absent(fs::read_dir(folder))?.into_iter().flatten() {
+            let entry = entry?;
+            if entry.file_name().to_str().is_some_and(|name| name.starts_with(&start) && name.ends_with(DRAFT)) {
+                unless_absent(fs::remove_file(entry.path()))?;
+            }
+        }
+        Ok(())
     })
     .await
 }

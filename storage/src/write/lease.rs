@@ -133,6 +133,7 @@ pub(super) async fn clear(stores: &Stores, work: &Location, id: &str) -> Result<
     files::delete_folder(stores, &work.join(id)?).await?;
     if work.local_path().is_some() {
         files::delete_folder(stores, &work.join(&format!("{id}{SEALED}"))?).await?;
+        files::delete_drafts(work, id).await?;
     }
     let table = work.parent().unwrap_or_else(|| work.clone());
     files::delete(stores, &table, vec![work.join(&format!("{id}{LEASE}"))?]).await
