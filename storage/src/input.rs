@@ -6,7 +6,6 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -26,8 +25,6 @@ use crate::stores::{Stores, io_error, store_error};
 /// A remote file up to this size is fetched whole, in place of its footer.
 const SMALL_FILE: u64 = 2 << 20;
 const FOOTER_GUESS: u64 = 256 << 10;
-/// Linux reads no more than its read-ahead size for one piece of advice.
-const ANNOUNCED_RANGE: u64 = 1 << 20;
 const SEQUENTIAL_RANGE: u64 = 4 << 20;
 const SEQUENTIAL_RANGES_AHEAD: usize = 4;
 
@@ -87,18 +84,6 @@ impl Input {
             medium: Medium::Remote { store: Arc::clone(store), fetched, runtime: runtime.clone() },
             ..self.clone()
         })
-    }
-
-    /// Has the system start reading ranges of a local file from the disk, while others are being decoded.
-    pub fn announce(&self, ranges: Vec<Range<u64>>) {
-        let Medium::Local(file) = &self.medium else { return };
-        for range in ranges {
-            for start in range.clone().step_by(ANNOUNCED_RANGE as usize) {
-                let length = NonZeroU64::new(ANNOUNCED_RANGE.min(range.end - start));
-                // It is only advice, and the read itself reports any fault.
-                let _ = rustix::fs::fadvise(file, start, length, rustix::fs::Advice::WillNeed);
-            }
-        }
     }
 
     /// Reads a range of a local file, or one that is at hand.

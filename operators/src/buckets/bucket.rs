@@ -17,9 +17,6 @@ pub(crate) const PIECE_BYTES: usize = 256 << 10;
 
 /// Further into a chunk, the processor reads ahead by itself.
 const PREFETCHED_BYTES: usize = 4096;
-/// More packed rows than this leave the cache between one lane and the next, so each lane asks for them again.
-const CACHED_BYTES: usize = 1 << 20;
-const CHUNKS_AHEAD: usize = 2;
 
 /// One block's rows for one bucket.
 #[derive(Clone)]
@@ -83,20 +80,15 @@ impl Bucket {
 
     /// Brings the rows into memory. They must all have the same columns.
     pub fn reader(&self) -> Result<Reader<'_>> {
-        let fits_cache = self.chunks.iter().map(|chunk| chunk.extent.len()).sum::<usize>() <= CACHED_BYTES;
         let load = |chunk: &Chunk| {
-            let loaded =
-                Loaded { block: &self.shard.blocks[chunk.block], rows: chunk.rows, bytes: chunk.extent.load()? };
-            if fits_cache {
-                loaded.prefetch();
-            }
-            Ok(loaded)
+            let bytes = chunk.extent.load()?;
+            (0..bytes.len().min(PREFETCHED_BYTES)).step_by(CACHE_LINE).for_each(|index| prefetch(&bytes, index));
+            Ok(Loaded { block: &self.shard.blocks[chunk.block], rows: chunk.rows, bytes })
         };
         Ok(Reader {
             shard: &self.shard,
             chunks: self.chunks.iter().map(load).collect::<Result<_>>()?,
             rows: self.rows(),
-            fits_cache,
         })
     }
 }
@@ -108,10 +100,6 @@ struct Loaded<'a> {
 }
 
 impl Loaded<'_> {
-    fn prefetch(&self) {
-        (0..self.bytes.len().min(PREFETCHED_BYTES)).step_by(CACHE_LINE).for_each(|index| prefetch(&self.bytes, index));
-    }
-
     /// Appends one lane of the given rows, or of all.
     #[inline]
     fn read(&self, slot: usize, rows: Option<(&[u32], u32)>, values: &mut Vec<i64>) {
@@ -144,7 +132,6 @@ pub(crate) struct Reader<'a> {
     shard: &'a Shard,
     chunks: Vec<Loaded<'a>>,
     rows: usize,
-    fits_cache: bool,
 }
 
 impl Reader<'_> {
@@ -190,10 +177,7 @@ impl Reader<'_> {
     fn lane(&self, index: usize, lane: usize, mut rows: Option<&[u32]>) -> Vec<i64> {
         let mut values = Vec::with_capacity(rows.map_or(self.rows, <[u32]>::len));
         let mut first = 0;
-        for (number, chunk) in self.chunks.iter().enumerate() {
-            if let Some(later) = self.chunks.get(number + CHUNKS_AHEAD).filter(|_| !self.fits_cache && rows.is_none()) {
-                later.prefetch();
-            }
+        for chunk in &self.chunks {
             let end = first + chunk.rows as u32;
             let chosen =
                 rows.as_mut().and_then(|rows| rows.split_off(..rows.iter().take_while(|&&row| row < end).count()));

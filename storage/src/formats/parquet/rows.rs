@@ -19,7 +19,7 @@ use crate::input::{Input, spawned};
 use crate::scan::Split;
 
 /// The row group being fetched, and those after it.
-const GROUPS_AHEAD: usize = 2;
+const REMOTE_GROUPS_AHEAD: usize = 2;
 /// If bounds rule out none of this many row groups, the file is not ordered by the filters' columns, and the bounds
 /// of its pages are not worth reading.
 const GROUPS_THAT_SHOW_ORDER: usize = 4;
@@ -58,11 +58,10 @@ pub(in crate::formats) async fn read(reader: Arc<Reader>, input: Input, split: S
     let fetcher = Arc::clone(&this);
     let mut fetches = groups.into_iter().map(move |group| {
         let input = fetcher.file.input.clone();
-        let ranges = fetcher.byte_ranges(&group, fetcher.wanted());
         if input.is_local() {
-            input.announce(ranges);
             return Either::Left(ready(Ok((input, group))));
         }
+        let ranges = fetcher.byte_ranges(&group, fetcher.wanted());
         Either::Right(spawned(async move { Ok((input.with_ranges(ranges).await?, group)) }))
     });
     // Taking the first now starts its fetch while the file before is still being decoded.
@@ -71,7 +70,7 @@ pub(in crate::formats) async fn read(reader: Arc<Reader>, input: Input, split: S
         let mut group = GroupReader::new(Arc::clone(&this), input, group);
         stream::iter(std::iter::from_fn(move || group.next_batch().transpose()))
     };
-    Ok(stream::iter(fetches).buffered(GROUPS_AHEAD).map_ok(decode).try_flatten().boxed())
+    Ok(stream::iter(fetches).buffered(REMOTE_GROUPS_AHEAD).map_ok(decode).try_flatten().boxed())
 }
 
 /// The part of the files' rows that bounds leave, and the part of a sample of those that passes the filters.
