@@ -13,7 +13,6 @@ use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -86,13 +85,9 @@ pub(crate) fn decode(mut bytes: Buffer) -> Result<RecordBatch> {
 }
 
 /// A plan that gives `batches`, once.
-pub(crate) fn source(
-    schema: &SchemaRef,
-    ordering: Option<LexOrdering>,
-    batches: Batches,
-) -> Result<Arc<dyn ExecutionPlan>> {
+pub(crate) fn source(schema: &SchemaRef, batches: Batches) -> Result<Arc<dyn ExecutionPlan>> {
     let once = Arc::new(Once { schema: Arc::clone(schema), batches: Mutex::new(Some(batches)) });
-    Ok(Arc::new(StreamingTableExec::try_new(Arc::clone(schema), vec![once], None, ordering, false, None)?))
+    Ok(Arc::new(StreamingTableExec::try_new(Arc::clone(schema), vec![once], None, [], false, None)?))
 }
 
 struct Once {

@@ -96,7 +96,7 @@ impl BroadcastJoinExec {
                 }
                 // Each right row's result depends on no other, so a task may do this with its own share of them.
                 Collected::TooLarge(rows) => {
-                    let inputs = vec![streams::source(&left.schema(), None, rows)?, Arc::clone(right)];
+                    let inputs = vec![streams::source(&left.schema(), rows)?, Arc::clone(right)];
                     let partitions = this.properties.partitioning.partition_count();
                     FinishExec::over(inputs, Arc::clone(&this.join) as _, partitions, Arc::clone(&this.statistics))
                         .map(Left::Scattered)
