@@ -1,0 +1,1 @@
+//! Iceberg tables: snapshots to scans, and written files to commits.

@@ -1,0 +1,1 @@
+//! PostgreSQL tables as sources and targets.
