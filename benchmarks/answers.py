@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
+import pyarrow.dataset
 from deltalake import DeltaTable
 
-from benchmarks import tables
+from benchmarks import s3, tables
+from benchmarks.matrix.data import NARROW_SCHEMA
 from benchmarks.worker import duckdb_query, open_duckdb
 from benchmarks.workloads import Workload
 
@@ -54,7 +56,9 @@ def fingerprint(result: duckdb.DuckDBPyRelation) -> Fingerprint:
     """Engines may choose different widths for a type, so values are widened first."""
     exact, fractional = [], []
     for name, data_type in zip(result.columns, map(str, result.types), strict=True):
-        if data_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
+        if data_type.startswith(("STRUCT", "MAP")) or data_type.endswith("]"):
+            exact.append(f'"{name}"')
+        elif data_type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
             exact.append(f'"{name}" IS NULL')
             fractional.append(f'coalesce(sum("{name}"::DOUBLE * (1 + (row_hash >> 54) / 1024)), 0)')
         elif data_type.startswith(("TIMESTAMP", "DATE")):
@@ -82,18 +86,38 @@ def expected(workload: Workload, warehouse: Path, cores: int, memory_gb: int) ->
 
 
 def fault(workload: Workload, output: Path, wanted: Fingerprint) -> str | None:
-    """What is wrong with the Parquet files or the merged table in `output`, if anything."""
-    is_table = workload.kind == "merge"
-    files = DeltaTable(output).file_uris() if is_table else [str(file) for file in output.glob("*.parquet")]
+    """What is wrong with the files or the table that the job has written, if anything."""
+    is_merge, sink = workload.kind == "merge", workload.sink or {}
+    kind = "delta" if is_merge else sink.get("kind", "parquet")
+    if "value" in sink:
+        s3.take(workload.target(output), output)
+    pattern = "*/" * len(sink.get("partition_by", [])) + f"*.{kind}"
+    files = DeltaTable(output).file_uris() if kind == "delta" else [str(file) for file in output.glob(pattern)]
     if not files:
-        return "has no Parquet file" if wanted.rows else None
+        return f"has no {kind} file" if wanted.rows else None
     with duckdb.connect() as db:
         db.execute("SET enable_progress_bar = false")
-        codecs = {row[0] for row in db.execute("SELECT compression FROM parquet_metadata(?)", [files]).fetchall()}
-        if codecs - {"SNAPPY"}:
-            return f"is compressed with {', '.join(sorted(codecs))}, not Snappy"
-        db.read_parquet(files, hive_partitioning=is_table).create_view("result")
+        if kind in ("parquet", "delta"):
+            codecs = {row[0] for row in db.execute("SELECT compression FROM parquet_metadata(?)", [files]).fetchall()}
+            if codecs - {"SNAPPY"}:
+                return f"is compressed with {', '.join(sorted(codecs))}, not Snappy"
+        rows_of(db, files, kind, is_partitioned=is_merge or "partition_by" in sink).create_view("result")
         found = fingerprint(
-            db.sql(tables.summary("result") if is_table else f"FROM result WHERE {workload.checked or True}")
+            db.sql(tables.summary("result") if is_merge else f"FROM result WHERE {workload.checked or True}")
         )
         return found.difference_from(wanted, workload.is_standard)
+
+
+def rows_of(
+    db: duckdb.DuckDBPyConnection, files: list[str], kind: str, is_partitioned: bool
+) -> duckdb.DuckDBPyRelation:
+    """Only the matrix's narrow table is written as text."""
+    columns = dict(column.split() for column in NARROW_SCHEMA.split(","))
+    match kind:
+        case "csv":
+            return db.sql(f"FROM read_csv({files}, header = true, auto_detect = false, columns = {columns})")
+        case "json":
+            return db.sql(f"FROM read_ndjson({files}, columns = {columns})")
+        case "orc":
+            return db.from_arrow(pyarrow.dataset.dataset(files, format="orc"))
+    return db.read_parquet(files, hive_partitioning=is_partitioned)

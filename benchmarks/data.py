@@ -62,13 +62,18 @@ def made_once(folder: Path, make: Callable[[Path], None]) -> Path:
     return folder
 
 
+def seeded_duckdb(seed: int) -> duckdb.DuckDBPyConnection:
+    db = duckdb.connect()
+    db.execute("SET enable_progress_bar = false")
+    # The `n`th uniform number of a row depends only on the seed, so threads do not change the data.
+    db.execute(f"CREATE MACRO uniform(id, n) AS (hash(id * 8 + n + {seed % 2**20 << 42}) >> 11) / {2**53}")
+    db.execute("CREATE MACRO below(id, n, bound) AS floor(uniform(id, n) * bound)::BIGINT")
+    return db
+
+
 def generate(folder: Path, shape: Shape, rows: int, seed: int) -> None:
     keys = max(rows // shape.events_per_key, 1)
-    with duckdb.connect() as db:
-        db.execute("SET enable_progress_bar = false")
-        # The `n`th uniform number of a row depends only on the seed, so threads do not change the data.
-        db.execute(f"CREATE MACRO uniform(id, n) AS (hash(id * 8 + n + {seed % 2**20 << 42}) >> 11) / {2**53}")
-        db.execute("CREATE MACRO below(id, n, bound) AS floor(uniform(id, n) * bound)::BIGINT")
+    with seeded_duckdb(seed) as db:
 
         def write(query: str, table_folder: Path) -> None:
             table_folder.mkdir(parents=True)
@@ -109,7 +114,7 @@ def users(shape: Shape, keys: int) -> str:
 
 
 def read_into_page_cache(folder: Path) -> None:
-    for file in [*folder.rglob("*.parquet"), *folder.glob("*.csv")]:
+    for file in (file for file in folder.rglob("*") if file.suffix in (".parquet", ".orc", ".csv", ".json")):
         with file.open("rb") as stream:
             while stream.read(1 << 22):
                 pass

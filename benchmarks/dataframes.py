@@ -1,19 +1,27 @@
-"""The Flows of `flows/` as DataFrame code, for `headrace submit`.
+"""The Flows of `flows/`, and the matrix's base job, as DataFrame code, for `headrace submit`.
 
 It prints `ready` once Python has started and connected, which is not timed, as it is not for the peers. Each line of
-input is a kind and a folder, and is answered with `done`.
+input is a job as JSON, and is answered with `done`.
 """
 
+import json
 import sys
 
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 
-def query(spark: SparkSession, kind: str) -> DataFrame:
-    events = spark.table("events")
+def query(spark: SparkSession, kind: str, source: dict[str, str] | None) -> DataFrame:
+    events = spark.read.parquet(source["value"]) if source else spark.table("events")
     by_user = Window.partitionBy("user_id")
     match kind:
+        case "base":
+            return events.groupBy("kind").agg(
+                F.count("*").alias("events"),
+                F.max("id").alias("last_id"),
+                F.max("ts").alias("last_seen"),
+                F.sum("amount").alias("total"),
+            )
         case "filter":
             kept = events.where(F.col("event_type").isin("purchase", "refund") & (F.col("amount") > 367))
             totals = kept.withColumn("total", F.col("amount") * F.col("quantity"))
@@ -50,8 +58,8 @@ def main() -> None:
     spark = SparkSession.builder.config("spark.sql.ansi.enabled", "false").getOrCreate()
     print("ready", flush=True)
     for line in sys.stdin:
-        kind, output = line.rstrip("\n").split(" ", 1)
-        query(spark, kind).write.parquet(output)
+        job = json.loads(line)
+        query(spark, job["kind"], job["source"]).write.parquet(job["output"])
         print("done", flush=True)
 
 

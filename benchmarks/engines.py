@@ -8,11 +8,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from benchmarks import environments, worker
-from benchmarks.options import ROOT, Options
+from benchmarks.options import DOORS, ROOT, Options
 from benchmarks.processes import Processes
 from benchmarks.workloads import Workload
 
-DATAFRAMES = Path(__file__).with_name("dataframes.py")
+PROGRAMS = {"PySpark": "dataframes.py", "Python Flow": "python_flows.py"}
+
+
+class Stopped(Exception):
+    """Spark gave up a job at its cap, and is ready for the next."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,8 @@ class Engine:
 
 def install(name: str, options: Options) -> str:
     """The program that runs the engine: Headrace's binary, or an interpreter that has the peer."""
-    family = name.removesuffix("-pyspark").removesuffix("-cluster")
-    if family != "headrace":
+    if name not in DOORS:
+        family = name.removesuffix("-cluster")
         return environments.python_with(family, options.cache) if family in environments.PACKAGES else sys.executable
     if options.bin:
         return str(options.bin)
@@ -36,29 +40,58 @@ def install(name: str, options: Options) -> str:
 
 
 def start(name: str, program: str, warehouse: Path, options: Options, processes: Processes) -> Engine:
-    if name in ("headrace", "headrace-pyspark"):
-        where = ["--master", f"local[{options.cores}]", "--memory", f"{options.memory}g"]
-    elif name in ("headrace-cluster", "headrace-cluster-pyspark"):
-        where = ["--master", start_cluster(program, options, processes)]
-    else:
+    if name not in DOORS:
         return start_peer(name, program, warehouse, options, processes)
+    where = ["--master", f"local[{options.cores}]", "--memory", f"{options.memory}g"]
+    if "-cluster" in name:
+        where = ["--master", start_cluster(program, options, processes)]
     settings = [f"--conf={setting}" for setting in [f"spark.sql.warehouse.dir={warehouse}", *options.conf]]
 
     def submit(workload: Workload, output: Path) -> str:
-        target = f"--param=target={output}" if workload.kind == "merge" else f"--output={output}"
+        has_target = workload.sink or workload.kind == "merge"
+        target = f"--param=target={workload.target(output)}" if has_target else f"--output={output}"
         tables = [f"--param=tables={workload.tables}"] if workload.tables else []
         return processes.run([program, "submit", workload.file, target, *tables, *where, *settings])
 
-    run = start_dataframes([program, "submit", *where, *settings], processes) if name.endswith("-pyspark") else submit
-    return Engine(processes.run([program, "--version"]).split()[-1], run)
+    def submit_sql(workload: Workload, output: Path) -> None:
+        script = processes.work / "job.sql"
+        script.write_text(workload.sql.replace("FROM source", f"FROM parquet.`{(workload.source or {})['value']}`"))
+        processes.run([program, "submit", script, f"--output={output}", *where, *settings])
+
+    def apply(workload: Workload, output: Path) -> None:
+        result = write_project(workload, processes.work)
+        processes.run([program, "apply", "--full", *where, *settings])
+        result.rename(output)
+
+    version, door = processes.run([program, "--version"]).split()[-1], DOORS[name]
+    if door in PROGRAMS:
+        return Engine(version, start_program([program, "submit", *where, *settings], PROGRAMS[door], processes))
+    doors: dict[str, Callable[[Workload, Path], object]] = {"Flow": submit, "SQL": submit_sql, "project": apply}
+    return Engine(version, doors[door])
 
 
-def start_dataframes(submit: list[str], processes: Processes) -> Callable[[Workload, Path], str]:
-    program = processes.start([*submit, f"--conf=spark.pyspark.python={sys.executable}", DATAFRAMES])
+def write_project(workload: Workload, root: Path) -> Path:
+    """A source and a transform. Returns where the transform's result will be."""
+    sql = workload.sql.replace("FROM source", "FROM __THIS__")
+    files = {
+        "seeknal.yml": {"name": "bench"},
+        "seeknal/sources/rows.yml": {"name": "rows", "source": "parquet", "table": (workload.source or {})["value"]},
+        "seeknal/transforms/result.yml": {"name": "result", "inputs": ["source.rows"], "sql": sql},
+    }
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(json.dumps(content))
+    return root / "target" / "intermediate" / "transform_result.parquet"
+
+
+def start_program(submit: list[str], name: str, processes: Processes) -> Callable[[Workload, Path], str]:
+    processes.environment["PYTHONPATH"] = str(ROOT / "python")
+    program = processes.start([*submit, f"--conf=spark.pyspark.python={sys.executable}", ROOT / "benchmarks" / name])
     processes.reply(program, "ready")
 
     def run(workload: Workload, output: Path) -> str:
-        print(workload.kind, output, file=program.stdin, flush=True)
+        job = {"kind": workload.kind, "file": str(workload.file), "source": workload.source, "output": str(output)}
+        print(json.dumps(job), file=program.stdin, flush=True)
         return processes.reply(program, "done")
 
     return run
@@ -79,9 +112,11 @@ def start_cluster(binary: str, options: Options, processes: Processes) -> str:
 def start_peer(name: str, python: str, warehouse: Path, options: Options, processes: Processes) -> Engine:
     peer = processes.start([python, worker.__file__, name, warehouse, options.cores, options.memory, processes.work])
 
-    def run(workload: Workload, output: Path) -> str:
-        job = worker.Job(workload.sql, str(output), workload.source, str(workload.tables))
+    def run(workload: Workload, output: Path) -> None:
+        target, tables = workload.target(output), str(workload.tables)
+        job = worker.Job(workload.sql, target, workload.source, tables, workload.sink, workload.cap)
         print(json.dumps(asdict(job)), file=peer.stdin, flush=True)
-        return processes.reply(peer, "done")
+        if processes.reply(peer, "done") == "stopped":
+            raise Stopped
 
     return Engine(processes.reply(peer, "ready"), run)

@@ -1,19 +1,22 @@
 """The processes of one engine: starting them, reading their replies, measuring their memory and ending them."""
 
 import os
+import resource
 import secrets
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import psutil
 
 SAMPLE_SECONDS = 0.1
+T = TypeVar("T")
 
 
 class EngineError(Exception):
@@ -101,13 +104,21 @@ class Processes:
         finally:
             timer.cancel()
 
-    def resident_bytes(self) -> list[int]:
-        sizes = []
+    def of_each(self, measure: Callable[[psutil.Process], T]) -> list[T]:
+        values = []
         for process in list(self.started):
             with suppress(psutil.NoSuchProcess):
                 parent = psutil.Process(process.pid)
-                sizes += [member.memory_info().rss for member in [parent, *parent.children(recursive=True)]]
-        return sizes
+                values += [measure(member) for member in [parent, *parent.children(recursive=True)]]
+        return values
+
+    def resident_bytes(self) -> list[int]:
+        return self.of_each(lambda process: process.memory_info().rss)
+
+    def cpu_seconds(self) -> float:
+        """What the running processes have used so far, and all that have ended."""
+        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return ended.ru_utime + ended.ru_stime + sum(self.of_each(lambda process: float(sum(process.cpu_times()[:2]))))
 
     @contextmanager
     def peak_memory(self) -> Iterator[Peak]:

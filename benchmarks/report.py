@@ -19,11 +19,17 @@ class Result:
     peak_bytes: int = 0
     peak_process_bytes: int = 0
     fault: str | None = None
+    # Of the last run.
+    cpu_seconds: float = 0
+    # In the matrix: the workload's size and rows, and the cap at which it was given up.
+    size: int = 0
+    rows: int = 0
+    stopped_after: float | None = None
 
     @property
     def seconds(self) -> float | None:
         """A wrong answer has no time."""
-        return None if self.fault else statistics.median(self.runs)
+        return None if self.fault or self.stopped_after else statistics.median(self.runs)
 
 
 def tables(results: list[Result], options: Options) -> str:
@@ -61,8 +67,12 @@ def tables(results: list[Result], options: Options) -> str:
         table("peak memory, GB", lambda result: result.peak_bytes / 2**30, has_mean=False),
         table("largest process, GB", lambda result: result.peak_process_bytes / 2**30, has_mean=False),
     ]
+    return "\n\n".join([*sections, verdict(results)])
+
+
+def verdict(results: list[Result]) -> str:
     faults = [f"{result.engine}, {result.kind}: {result.fault}" for result in results if result.fault]
-    return "\n\n".join([*sections, "\n".join(faults) or "Every answer is right."])
+    return "\n".join(faults) or "Every answer is right."
 
 
 def cell(value: float | None) -> str:
@@ -74,10 +84,14 @@ def mean(values: list[float | None]) -> float | None:
     return statistics.geometric_mean(known) if len(known) == len(values) else None
 
 
-def markdown(rows: list[list[str]]) -> str:
+def markdown(rows: list[list[str]], labels: int = 1) -> str:
+    """The first `labels` columns are aligned to the left."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
-    padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in [rows[0], rule, *rows[1:]])
+    rule = ["-" * (width - 1) + ("-" if position < labels else ":") for position, width in enumerate(widths)]
+    padded = (
+        [*map(str.ljust, row[:labels], widths), *map(str.rjust, row[labels:], widths[labels:])]
+        for row in [rows[0], rule, *rows[1:]]
+    )
     return "\n".join(f"| {' | '.join(row)} |" for row in padded)
 
 
@@ -92,3 +106,8 @@ def save(results: list[Result], options: Options, file: Path) -> None:
         "results": [asdict(result) | {"seconds": result.seconds} for result in results],
     }
     file.write_text(json.dumps(document, indent=2) + "\n")
+
+
+def load(file: Path) -> list[Result]:
+    saved = json.loads(file.read_text())["results"]
+    return [Result(**{name: value for name, value in result.items() if name != "seconds"}) for result in saved]

@@ -1,13 +1,16 @@
 """Hosts one peer in a process of its own, in the peer's own environment.
 
 Usage: worker.py ENGINE WAREHOUSE CORES MEMORY_GB WORK_FOLDER. It prints `ready VERSION` once it has started and read
-the tables' schemas. Each line of input is a `Job` as JSON, and is answered with `done`.
+the tables' schemas. Each line of input is a `Job` as JSON, and is answered with `done`, or with `done stopped`
+if it passed its cap.
 """
 
 import importlib
 import json
 import os
 import sys
+import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
@@ -27,6 +30,9 @@ class Job:
     # A Flow's `input`, to open as the view `source`.
     source: dict[str, Any] | None = None
     tables: str = ""
+    # A Flow's `output`, if the result is not to be plain Parquet.
+    sink: dict[str, Any] | None = None
+    cap: float | None = None
 
     @property
     def is_merge(self) -> bool:
@@ -44,7 +50,7 @@ def open_duckdb(warehouse: Path, cores: int, memory_gb: int, work: Path) -> "Duc
     import duckdb
 
     db = duckdb.connect(config={"threads": cores, "memory_limit": f"{memory_gb}GiB", "temp_directory": f"{work}/spill"})
-    db.execute("SET enable_progress_bar = false; SET preserve_insertion_order = false")
+    db.execute("SET enable_progress_bar = false; SET preserve_insertion_order = false; SET TimeZone = 'UTC'")
     db.execute("SET default_null_order = 'nulls_first_on_asc_last_on_desc'")
     for table in table_names(warehouse):
         db.read_parquet(f"{warehouse}/{table}/**/*.parquet", hive_partitioning=True).create_view(table)
@@ -130,7 +136,9 @@ def session_writer(session: "SparkSession", warehouse: Path, work: Path) -> Writ
                 source["value"], source["kind"], source.get("schema"), **source.get("options", {})
             )
             table.createOrReplaceTempView("source")
-        session.sql(job.sql).write.option("compression", "snappy").parquet(job.output)
+        sink = job.sink or {"kind": "parquet"}
+        options = {"compression": "snappy"} if sink["kind"] == "parquet" else sink.get("options", {})
+        session.sql(job.sql).write.save(job.output, sink["kind"], partitionBy=sink.get("partition_by"), **options)
 
     session.conf.set("spark.sql.ansi.enabled", "false")
     session.conf.set("spark.sql.session.timeZone", "UTC")
@@ -138,9 +146,37 @@ def session_writer(session: "SparkSession", warehouse: Path, work: Path) -> Writ
     for table in tables:
         session.read.parquet(f"{warehouse}/{table}").createOrReplaceTempView(table)
     # A first job loads classes and starts workers, which counts as start-up.
-    table, key = ("users", "segment") if "users" in tables else ("customer", session.table("customer").columns[0])
+    table = next(name for name in ("users", "customer", "narrow") if name in tables)
+    key = "segment" if table == "users" else session.table(table).columns[0]
     write(Job(f"SELECT {key} AS k, count(*) AS n FROM {table} GROUP BY 1", str(work / "warm-up")))
     return write
+
+
+def finishes_in_time(write: Writer, job: Job, cap: float) -> bool:
+    """Cancels Spark's jobs at the cap, which keeps its session warm."""
+    from pyspark import SparkContext
+
+    context, ended, is_late = SparkContext.getOrCreate(), threading.Event(), threading.Event()
+
+    def cancel() -> None:
+        while not ended.wait(0.1 if is_late.is_set() else cap):
+            is_late.set()
+            context.cancelAllJobs()
+
+    canceller = threading.Thread(target=cancel)
+    canceller.start()
+    try:
+        write(job)
+        return True
+    except Exception:
+        if not is_late.is_set():
+            raise
+        # Cancelled tasks take a moment to end.
+        time.sleep(0.5)
+        return False
+    finally:
+        ended.set()
+        canceller.join()
 
 
 def main() -> None:
@@ -157,8 +193,12 @@ def main() -> None:
         package, write = "pysail", session_writer(session, warehouse, work)
     print("ready", metadata.version(package), flush=True)
     for line in sys.stdin:
-        write(Job(**json.loads(line)))
-        print("done", flush=True)
+        job = Job(**json.loads(line))
+        if job.cap:
+            print("done" if finishes_in_time(write, job, job.cap) else "done stopped", flush=True)
+        else:
+            write(job)
+            print("done", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,16 @@ class Workload:
     is_standard: bool = False
     # A condition on the key of the input and the result, if only some keys are checked.
     checked: str | None = None
+    # The Flow's `output`, in the matrix. It has a `value` only on S3, where each run writes below that.
+    sink: dict[str, Any] | None = None
+    # Which size of the matrix it is, and the rows that it reads.
+    size: int = 0
+    rows: int = 0
+    # The seconds after which Spark gives it up.
+    cap: float | None = None
+
+    def target(self, folder: Path) -> str:
+        return f"{self.sink['value']}{folder.name}/" if self.sink and "value" in self.sink else str(folder)
 
     @staticmethod
     def of_query(kind: str, sql: str, warehouse: Path) -> "Workload":
