@@ -10,7 +10,9 @@ import pytest
 from harness import BINARY, ROOT, environment
 
 sys.path.insert(0, str(ROOT))
+from benchmarks import plot
 from benchmarks.answers import fingerprint
+from benchmarks.options import MATRIX
 
 
 @pytest.mark.parametrize(("choice", "jobs"), [("--data=numbers", 18), ("--data=strings", 18), ("--suite=tables", 15)])
@@ -53,6 +55,23 @@ def test_tpch_gives_duckdbs_answers(tmp_path):
     done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "| q22 " in done.stdout
+
+
+def test_the_matrix_gives_duckdbs_answers_and_reruns_a_part(tmp_path):
+    def run(*choice):
+        options = ["--rows", "1k", "--memory", "4", "--cache", tmp_path, "--json", tmp_path / "out.json", "--update"]
+        command = [sys.executable, "-m", "benchmarks", "--suite", "matrix", "--bin", BINARY, *options, *choice]
+        done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return [line for line in done.stdout.splitlines() if " 1,000 |" in line]
+
+    assert len(run("--engines", "headrace")) == len(MATRIX)
+    doors = "headrace,headrace-sql,headrace-pyspark,headrace-python,headrace-cluster-project"
+    assert len(run("--engines", doors, "--kinds", "base")) == len(MATRIX) + 4
+
+
+def test_the_plot_shows_the_benchmark_pages_figures():
+    assert plot.PLOT.read_text() == plot.draw(plot.PAGE.read_text()), "run `python3 -m benchmarks.plot`"
 
 
 def kept_environments():
