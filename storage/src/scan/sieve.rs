@@ -81,11 +81,11 @@ impl Rows {
 
     /// The rows whose code passes. There is no branch to mispredict.
     #[inline]
-    pub fn retain(&self, codes: &[u32], passes: impl Fn(usize, u32) -> bool) -> Self {
+    pub fn retain(&self, codes: &[u32], passes: impl Fn(u32) -> bool) -> Self {
         let (mut kept, mut count) = (vec![0; self.len()], 0);
         let mut visit = |row: usize, code: u32| {
             kept[count] = row as u32;
-            count += usize::from(passes(row, code));
+            count += usize::from(passes(code));
         };
         match self {
             Self::Run(run) => run.clone().zip(&codes[run.clone()]).for_each(|(row, &code)| visit(row, code)),

@@ -5,8 +5,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, StringViewArray, make_array, make_view};
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, NullBufferBuilder, StringViewArray, make_array, make_view,
+};
+use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use bytes::Bytes;
 use parquet::basic::{Encoding, Type};
@@ -15,25 +17,38 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::runs::Runs;
+use super::runs::{self, Runs};
 use crate::input::Input;
 
 /// How many rows are decoded at once on the way to a later row of the same page.
 const SKIP_ROWS: usize = 8 << 10;
 
+/// For each eight rows' flags: which of the next eight codes each row takes, or 8 if it is NULL.
+static SOURCES: [[u8; 8]; 256] = {
+    let (mut sources, mut place) = ([[8; 8]; 256], 0_usize);
+    while place < 256 * 8 {
+        let (flags, row) = (place / 8, place % 8);
+        if flags >> row & 1 == 1 {
+            sources[flags][row] = (flags & ((1 << row) - 1)).count_ones() as u8;
+        }
+        place += 1;
+    }
+    sources
+};
+
 pub(super) struct CodedChunk {
     pages: SerializedPageReader<Input>,
+    rows: usize,
     has_levels: bool,
     /// In the type in which the file stores it. [`widened`] gives the column's own.
     pub dictionary: ArrayRef,
-    /// The NULL flags and the codes of the current page.
-    page: Option<(Option<Runs>, Runs)>,
+    /// The NULLs and the codes of the current page.
+    page: Option<(Option<NullBuffer>, Runs)>,
     /// What is left of the current page.
     rest: Range<usize>,
-    levels: Vec<u32>,
 }
 
-/// Each row's position in the dictionary, or 0 where it is NULL.
+/// Each row's position in the dictionary, or the dictionary's length where it is NULL.
 pub(super) struct Codes {
     pub codes: Vec<u32>,
     pub nulls: Option<NullBuffer>,
@@ -75,53 +90,47 @@ impl CodedChunk {
             _ => numbers(buf, count as usize, data_type.clone())?,
         };
         let has_levels = column.max_def_level() > 0;
-        Ok(Some(Self { pages, has_levels, dictionary, page: None, rest: 0..0, levels: Vec::new() }))
+        Ok(Some(Self { pages, rows, has_levels, dictionary, page: None, rest: 0..0 }))
     }
 
     /// The codes of `rows`, which follow all that were read before, or `None` on meeting a page of another encoding.
     pub fn read(&mut self, rows: Range<usize>) -> Result<Option<Codes>> {
-        let (mut codes, mut row) = (vec![0; rows.len()], rows.start);
-        self.levels.clear();
+        let (mut codes, mut present) = (vec![0; rows.len() + 8], 0);
+        let (mut nulls, mut row) = (NullBufferBuilder::new(rows.len()), rows.start);
         while row < rows.end {
             if self.rest.end <= row && !self.turn_to(row)? {
                 return Ok(None);
             }
             while self.rest.start < row {
-                self.decode(&mut vec![0; SKIP_ROWS.min(row - self.rest.start)], 0)?;
-                self.levels.clear();
+                let count = SKIP_ROWS.min(row - self.rest.start);
+                self.decode(count, &mut vec![0; count], &mut NullBufferBuilder::new(count))?;
             }
-            let (done, count) = (row - rows.start, self.rest.end.min(rows.end) - row);
-            self.decode(&mut codes[done..done + count], done)?;
+            let count = self.rest.end.min(rows.end) - row;
+            present += self.decode(count, &mut codes[present..], &mut nulls)?;
             row += count;
         }
-        if codes.iter().fold(0, |most, &code| code.max(most)) as usize >= self.dictionary.len() {
+        if codes[..present].iter().fold(0, |most, &code| code.max(most)) as usize >= self.dictionary.len() {
             return Err(damaged("dictionary"));
         }
-        let nulls = (!self.levels.is_empty()).then(|| {
-            self.levels.resize(codes.len(), 1);
-            NullBuffer::new(BooleanBuffer::collect_bool(codes.len(), |row| self.levels[row] != 0))
-        });
-        Ok(Some(Codes { codes, nulls: nulls.filter(|nulls| nulls.null_count() > 0) }))
+        let nulls = nulls.finish().filter(|_| present < rows.len());
+        if let Some(nulls) = &nulls {
+            codes = spaced(&codes, nulls, self.dictionary.len() as u32);
+        }
+        codes.truncate(rows.len());
+        Ok(Some(Codes { codes, nulls }))
     }
 
-    /// Decodes the page's next rows. If any may be NULL, their flags go into `self.levels` from `offset`.
-    fn decode(&mut self, codes: &mut [u32], offset: usize) -> Result<()> {
-        let (levels, runs) = self.page.as_mut().ok_or_else(|| damaged("chunk"))?;
-        self.rest.start += codes.len();
-        let Some(levels) = levels.as_mut().filter(|_| !codes.is_empty()) else { return runs.fill(codes) };
-        if levels.skip_run_of(1, codes.len())? {
-            return runs.fill(codes);
+    /// Decodes the page's next `rows`. Only those with a value get a code, and it returns how many they are.
+    fn decode(&mut self, rows: usize, codes: &mut [u32], nulls: &mut NullBufferBuilder) -> Result<usize> {
+        let (in_page, runs) = self.page.as_mut().ok_or_else(|| damaged("chunk"))?;
+        let own = in_page.as_ref().map(|all| all.slice(all.len() - self.rest.len(), rows));
+        match &own {
+            Some(own) => nulls.append_buffer(own),
+            None => nulls.append_n_non_nulls(rows),
         }
-        self.levels.resize(offset + codes.len(), 1);
-        let flags = &mut self.levels[offset..];
-        levels.fill(flags)?;
-        let mut present = flags.iter().filter(|&&flag| flag != 0).count();
-        runs.fill(&mut codes[..present])?;
-        for (row, &flag) in flags.iter().enumerate().rev() {
-            present -= usize::from(flag != 0);
-            codes[row] = codes[present] * u32::from(flag != 0);
-        }
-        Ok(())
+        self.rest.start += rows;
+        let present = rows - own.map_or(0, |own| own.null_count());
+        runs.fill(&mut codes[..present]).map(|()| present)
     }
 
     /// Starts on the page that holds `row`, without decompressing those before it. Returns whether it holds codes.
@@ -148,10 +157,25 @@ impl CodedChunk {
         let (bytes, rows) = (page.buffer(), page.num_values() as usize);
         let width = bytes.get(levels.end..).ok_or_else(|| damaged("page"))?.first().copied().unwrap_or(0);
         let codes = Runs::new(bytes.slice((levels.end + 1).min(bytes.len())..), width)?;
-        self.page = Some((self.has_levels.then(|| Runs::new(bytes.slice(levels), 1)).transpose()?, codes));
+        if rows > self.rows.saturating_sub(start) {
+            return Err(ParquetError::General("a page has more rows than its row group".to_owned()));
+        }
+        self.page = Some((if self.has_levels { runs::nulls(&bytes[levels], rows)? } else { None }, codes));
         self.rest = start..start + rows;
         Ok(true)
     }
+}
+
+/// Moves `codes`, which end in eight more than are used, to the rows that have a value, and gives the others `null`.
+fn spaced(codes: &[u32], nulls: &NullBuffer, null: u32) -> Vec<u32> {
+    let (mut groups, mut next) = (Vec::with_capacity(nulls.len().div_ceil(8)), 0);
+    let mut candidates = [null; 16];
+    groups.extend(nulls.inner().sliced()[..nulls.len().div_ceil(8)].iter().map(|&flags| {
+        candidates[..8].copy_from_slice(&codes[next..next + 8]);
+        next += flags.count_ones() as usize;
+        SOURCES[usize::from(flags)].map(|source| candidates[usize::from(source) % 16])
+    }));
+    groups.into_flattened()
 }
 
 /// Some of a dictionary's values, in the column's type.

@@ -7,7 +7,7 @@ use arrow::array::{
     Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanArray, PrimitiveArray, StringViewArray, UInt32Array,
     downcast_primitive_array, new_null_array,
 };
-use arrow::buffer::ScalarBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowNativeType, DataType as ArrowType};
 use headrace_functions::errors::OrError;
@@ -152,58 +152,63 @@ impl Column {
             let null = test.run(vec![new_null_array(values.data_type(), 1)], 1)?.value(0);
             *verdicts = Some(Verdicts::new(&test.run(vec![values], dictionary.len())?, null));
         }
-        let Some(Verdicts { by_code, null }) = verdicts else { return Ok(None) };
-        let (by_code, values): (&[bool], &[u32]) = (by_code, codes.values());
-        Ok(Some(match codes.nulls() {
-            None => rows.retain(values, |_, code| by_code[code as usize]),
-            Some(nulls) => {
-                rows.retain(values, |row, code| if nulls.is_valid(row) { by_code[code as usize] } else { *null })
-            }
-        }))
+        let Some(Verdicts(by_code)) = verdicts else { return Ok(None) };
+        let by_code: &[bool] = by_code;
+        Ok(Some(rows.retain(codes.values(), |code| by_code[code as usize])))
     }
 }
 
-/// The values of some rows' codes. Without NULLs, it takes one pass where Arrow's kernels would take two.
+/// The values of some rows' codes. It takes one pass with no branches, where Arrow's kernels would take two.
 fn look_up(dictionary: &ArrayRef, codes: &UInt32Array, rows: &Rows) -> Result<ArrayRef> {
     fn gather<T: ArrowNativeType>(values: &[T], codes: &[u32], rows: &Rows) -> ScalarBuffer<T> {
+        // A NULL's code is past the end.
+        let Some(last) = values.len().checked_sub(1) else { return Vec::new().into() };
+        let value = |code: u32| values[last.min(code as usize)];
         match rows {
-            Rows::Run(run) => codes[run.clone()].iter().map(|&code| values[code as usize]).collect::<Vec<_>>().into(),
-            Rows::Listed(rows) => {
-                rows.iter().map(|&row| values[codes[row as usize] as usize]).collect::<Vec<_>>().into()
-            }
+            Rows::Run(run) => codes[run.clone()].iter().map(|&code| value(code)).collect::<Vec<_>>().into(),
+            Rows::Listed(rows) => rows.iter().map(|&row| value(codes[row as usize])).collect::<Vec<_>>().into(),
         }
     }
-    if codes.null_count() + dictionary.null_count() > 0 {
+    if dictionary.null_count() > 0 {
         return take(dictionary, &rows.of(codes)?, None).or_error();
     }
+    let nulls = codes.nulls().map(|nulls| match rows {
+        Rows::Run(run) => nulls.slice(run.start, run.len()),
+        Rows::Listed(rows) => {
+            let (rows, codes, null): (&[u32], &[u32], _) = (rows, codes.values(), dictionary.len() as u32);
+            NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), |index| codes[rows[index] as usize] != null))
+        }
+    });
+    let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
     downcast_primitive_array!(
         dictionary => {
             let values = gather(dictionary.values(), codes.values(), rows);
-            Ok(with_values(dictionary, values))
+            Ok(with_values(dictionary, values, nulls))
         }
         ArrowType::Utf8View => {
             let strings = dictionary.as_string_view();
             let views = gather(strings.views(), codes.values(), rows);
             // SAFETY: each view is one of a valid array over the same buffers.
-            Ok(Arc::new(unsafe { StringViewArray::new_unchecked(views, strings.data_buffers().to_vec(), None) }))
+            Ok(Arc::new(unsafe { StringViewArray::new_unchecked(views, strings.data_buffers().to_vec(), nulls) }))
         }
         _ => take(dictionary, &rows.of(codes)?, None).or_error()
     )
 }
 
-fn with_values<T: ArrowPrimitiveType>(like: &PrimitiveArray<T>, values: ScalarBuffer<T::Native>) -> ArrayRef {
-    Arc::new(PrimitiveArray::<T>::new(values, None).with_data_type(like.data_type().clone()))
+fn with_values<T: ArrowPrimitiveType>(
+    like: &PrimitiveArray<T>,
+    values: ScalarBuffer<T::Native>,
+    nulls: Option<NullBuffer>,
+) -> ArrayRef {
+    Arc::new(PrimitiveArray::<T>::new(values, nulls).with_data_type(like.data_type().clone()))
 }
 
-/// Whether each value of a dictionary, and NULL, passes a test.
-pub(super) struct Verdicts {
-    by_code: Vec<bool>,
-    null: bool,
-}
+/// Whether each value of a dictionary, and then NULL, passes a test.
+pub(super) struct Verdicts(Vec<bool>);
 
 impl Verdicts {
     fn new(passed: &BooleanArray, null: bool) -> Self {
-        Self { by_code: passed.values().iter().collect(), null }
+        Self(passed.values().iter().chain([null]).collect())
     }
 }
 

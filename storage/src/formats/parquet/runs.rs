@@ -2,6 +2,7 @@
 //!
 //! The `parquet` crate keeps its own decoder private.
 
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
 
@@ -9,6 +10,10 @@ use parquet::errors::{ParquetError, Result};
 const GROUP: usize = 8;
 /// Each value is cut from a word, so unpacking reads this far past a group.
 const OVERREAD: usize = size_of::<u64>();
+/// A short run is written as this many values, of which the next run overwrites the excess. It saves a branch.
+const SHORT_RUN: usize = 16;
+/// The most values in a run whose header is one byte, with that excess.
+const MOST_BRIEF: usize = 63 * GROUP + SHORT_RUN;
 
 type Unpacker = fn(&[u8], &mut [[u32; GROUP]]);
 
@@ -41,19 +46,9 @@ impl Runs {
         Ok(Self { bytes, position: 0, width, unpack, repeats: 0, groups: 0, repeated: 0, group, spare: 0 })
     }
 
-    /// Passes the next `count` values if they are one run of `value`.
-    pub fn skip_run_of(&mut self, value: u32, count: usize) -> Result<bool> {
-        if self.repeats + self.groups + self.spare == 0 {
-            self.begin_run()?;
-        }
-        let is_run = self.repeated == value && self.repeats >= count;
-        self.repeats -= if is_run { count } else { 0 };
-        Ok(is_run)
-    }
-
     pub fn fill(&mut self, mut values: &mut [u32]) -> Result<()> {
         while !values.is_empty() {
-            let mut count = 0;
+            let count;
             if self.spare > 0 {
                 count = self.spare.min(values.len());
                 values[..count].copy_from_slice(&self.group[GROUP - self.spare..][..count]);
@@ -65,11 +60,41 @@ impl Runs {
             } else if self.groups > 0 {
                 count = self.unpack_into(values)?;
             } else {
+                count = self.fill_brief_runs(values);
                 self.begin_run()?;
             }
             values = &mut values[count..];
         }
         Ok(())
+    }
+
+    /// Takes whole runs with headers of one byte, while far from the end of both the bytes and `values`. Returns how
+    /// many values it wrote, which is never all.
+    fn fill_brief_runs(&mut self, values: &mut [u32]) -> usize {
+        let (bytes, width, mut position, mut done) = (&self.bytes[..], self.width, self.position, 0);
+        let value_bytes = width.div_ceil(8);
+        let mask = (1 << (8 * value_bytes)) - 1;
+        while let Some(room) = values[done..].first_chunk_mut::<MOST_BRIEF>()
+            && let Some(&word) = bytes.get(position..).and_then(<[u8]>::first_chunk::<8>)
+            && word[0] < 0x80
+        {
+            let length = usize::from(word[0] >> 1);
+            if word[0] & 1 == 0 {
+                let value = (u64::from_le_bytes(word) >> 8 & mask) as u32;
+                room[..SHORT_RUN].fill(value);
+                if length > SHORT_RUN {
+                    room[SHORT_RUN..64].fill(value);
+                }
+                (position, done) = (position + 1 + value_bytes, done + length);
+            } else if let Some(packed) = bytes[position + 1..].get(..length * width + OVERREAD) {
+                (self.unpack)(packed, &mut room.as_chunks_mut().0[..length]);
+                (position, done) = (position + 1 + length * width, done + length * GROUP);
+            } else {
+                break;
+            }
+        }
+        self.position = position;
+        done
     }
 
     /// Unpacks whole groups into `values`, or else one into `self.group`. Returns how many values it wrote.
@@ -97,28 +122,76 @@ impl Runs {
     }
 
     fn begin_run(&mut self) -> Result<()> {
-        let mut header = 0;
-        for shift in (0..35).step_by(7) {
-            let byte = self.next_byte()?;
-            header |= usize::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                break;
-            }
-        }
+        let header = header(&self.bytes, &mut self.position)?;
         if header & 1 == 1 {
             self.groups = header >> 1;
             return Ok(());
         }
         (self.repeats, self.repeated) = (header >> 1, 0);
         for shift in (0..self.width).step_by(8) {
-            self.repeated |= u32::from(self.next_byte()?) << shift;
+            self.repeated |= u32::from(next_byte(&self.bytes, &mut self.position)?) << shift;
         }
         Ok(())
     }
+}
 
-    fn next_byte(&mut self) -> Result<u8> {
-        self.position += 1;
-        self.bytes.get(self.position - 1).copied().ok_or_else(damaged)
+#[inline]
+fn next_byte(bytes: &[u8], position: &mut usize) -> Result<u8> {
+    *position += 1;
+    bytes.get(*position - 1).copied().ok_or_else(damaged)
+}
+
+/// Twice a run's length, plus one if it is packed. A packed run's length is in groups.
+#[inline]
+fn header(bytes: &[u8], position: &mut usize) -> Result<usize> {
+    let mut header = 0;
+    for shift in (0..35).step_by(7) {
+        let byte = next_byte(bytes, position)?;
+        header |= usize::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            break;
+        }
+    }
+    Ok(header)
+}
+
+/// Which of a page's `rows` are NULL, if any are. Packed flags are a bitmap already, so they move a word at a time.
+pub(super) fn nulls(bytes: &[u8], rows: usize) -> Result<Option<NullBuffer>> {
+    let (mut words, mut row, mut position) = (vec![u64::MAX; rows / 64 + 2], 0, 0);
+    // Takes the low bits of `present` for the rows from `start` to `end`, or for 64 of them.
+    let mut mark = |start: usize, end: usize, present: u64| {
+        let absent = u128::from(!present & u64::MAX >> (64 - (end - start).min(64))) << (start % 64);
+        words[start / 64] &= !absent as u64;
+        words[start / 64 + 1] &= !(absent >> 64) as u64;
+    };
+    while row < rows {
+        let header = header(bytes, &mut position)?;
+        let (length, is_packed) = (header >> 1, header & 1 == 1);
+        let end = rows.min(row + if is_packed { length * GROUP } else { length });
+        if is_packed {
+            if position + (end - row).div_ceil(GROUP) > bytes.len() {
+                return Err(damaged());
+            }
+            while row < end {
+                mark(row, end, first_word(&bytes[position..]));
+                let count = (end - row).min(64);
+                (row, position) = (row + count, position + count / GROUP);
+            }
+        } else if next_byte(bytes, &mut position)? == 0 {
+            (row..end).step_by(64).for_each(|start| mark(start, end, 0));
+        }
+        row = end;
+    }
+    let nulls = NullBuffer::new(BooleanBuffer::new(Buffer::from_vec(words), 0, rows));
+    Ok(Some(nulls).filter(|nulls| nulls.null_count() > 0))
+}
+
+/// The first eight bytes, or as many as there are.
+#[inline]
+fn first_word(bytes: &[u8]) -> u64 {
+    match bytes.first_chunk() {
+        Some(word) => u64::from_le_bytes(*word),
+        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
     }
 }
 
