@@ -15,6 +15,7 @@ use headrace_plan::relation::GroupBy;
 use headrace_plan::{DataType, Error, Expr as Syntax, Literal, Result};
 
 use super::order::item_at;
+use super::rollup::Rollup;
 use super::select_list::{ItemKind, SelectList, definitions};
 use crate::build::{self, Plan, Values, column, is_column};
 use crate::expr::{Aliases, Clause, Pending, Scope, nested_aggregate};
@@ -340,15 +341,24 @@ impl Grouping {
         let Some(sets) = sets else { return build::aggregate(build::extend(plan, keys)?, &key_ids, aggregates) };
 
         // Each key is computed before its row is repeated.
-        let mut computed = Values::new();
+        let (mut computed, mut sources) = (Values::new(), Vec::new());
         for (index, (_, key)) in keys.iter_mut().enumerate() {
-            let value = column(&resolver.as_column(std::mem::take(key), &mut computed));
-            *key = when(sets.has(index), value).end().or_error()?;
+            let source = resolver.as_column(std::mem::take(key), &mut computed);
+            *key = when(sets.has(index), column(&source)).end().or_error()?;
+            sources.extend((!sources.contains(&source)).then_some(source));
         }
-        let all_sets = set_numbers(&sets.number, 0..sets.members.len())?;
-        let repeated = build::extend(build::cross_join(all_sets, build::extend(plan, computed)?)?, keys)?;
+        let (rows, all_sets) = (build::extend(plan, computed)?, set_numbers(&sets.number, 0..sets.members.len())?);
+        let rollup = if sets.are_nested(keys.len()) { Rollup::of(resolver, &aggregates, &rows)? } else { None };
+        let repeated = |rows: Plan| build::extend(build::cross_join(all_sets, rows)?, keys);
         key_ids.push(sets.number.clone());
-        let groups = build::aggregate(repeated.clone(), &key_ids, aggregates.clone())?;
+        let groups = match rollup {
+            Some(Rollup { parts, totals, results }) => {
+                let parts = repeated(build::aggregate(rows.clone(), &sources, parts)?)?;
+                let totals = build::aggregate(parts, &key_ids, totals)?;
+                build::project(totals, [build::unchanged(&key_ids), results].concat())?
+            }
+            None => build::aggregate(repeated(rows.clone())?, &key_ids, aggregates.clone())?,
+        };
         let totals: Vec<usize> = (0..sets.members.len()).filter(|set| sets.members[*set].is_empty()).collect();
         if totals.is_empty() || !(resolver.is_duckdb() || sets.members.len() == 1) {
             return Ok(groups);
@@ -359,7 +369,7 @@ impl Grouping {
         let is_missing = column(&sets.number).is_null();
         let mut fallbacks = HashMap::from([(sets.number.clone(), column(&total))]);
         for (id, call) in aggregates {
-            fallbacks.extend(value_for_no_rows(&call, &[&repeated])?.map(|value| (id, value)));
+            fallbacks.extend(value_for_no_rows(&call, &[&rows])?.map(|value| (id, value)));
         }
         let value = |id: &Id| match fallbacks.get(id) {
             Some(fallback) => {
@@ -374,6 +384,11 @@ impl Grouping {
 }
 
 impl Sets {
+    /// Whether one of several has all the `keys`, so that its groups must be found anyway.
+    fn are_nested(&self, keys: usize) -> bool {
+        keys > 0 && self.members.len() > 1 && self.members.iter().any(|set| (0..keys).all(|key| set.contains(&key)))
+    }
+
     /// Whether the row's set has the key.
     fn has(&self, key: usize) -> Expr {
         let numbers = (0..self.members.len()).filter(|set| self.members[*set].contains(&key));

@@ -15,6 +15,7 @@ mod pivot;
 mod python;
 mod read;
 mod recursive;
+mod rollup;
 mod select;
 mod select_list;
 mod set_operation;
