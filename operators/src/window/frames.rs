@@ -1,17 +1,20 @@
 //! Aggregates over window frames, computed for many partitions at once with a `GroupsAccumulator`.
 
 use std::cmp::Reverse;
+use std::iter::repeat_n;
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, BooleanArray, UInt32Array};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{concat, take, take_arrays};
-use datafusion::common::{Result, ScalarValue};
+use arrow::compute::{concat, partition, take, take_arrays};
+use datafusion::common::{Result, ScalarValue, internal_err};
+use datafusion::logical_expr::window_state::WindowAggState;
 use datafusion::logical_expr::{EmitTo, WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr};
 
 use super::functions::Sorted;
+use super::prefix::Prefix;
 use crate::aggregate::groups_accumulator;
 use crate::operation::concat_columns;
 
@@ -25,6 +28,8 @@ const LEAST_PARTITIONS_PER_STEP: usize = 8;
 pub(super) struct FramedAggregate {
     aggregate: AggregateFunctionExpr,
     frame: Frame,
+    /// Over no rows, unless the aggregate streams.
+    prefix: Option<Prefix>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -75,8 +80,11 @@ impl FramedAggregate {
         let frame = Frame::of(expr)?;
         let has_small_state = aggregate.groups_accumulator_supported()
             && aggregate.state_fields().ok()?.iter().all(|field| !field.data_type().is_nested());
-        (is_unfiltered && (has_small_state || matches!(frame, Frame::Partition)))
-            .then(|| Self { aggregate: aggregate.clone(), frame })
+        (is_unfiltered && (has_small_state || matches!(frame, Frame::Partition))).then(|| Self {
+            aggregate: aggregate.clone(),
+            frame,
+            prefix: Prefix::of(aggregate),
+        })
     }
 
     /// The aggregate, if its frame is the whole partition.
@@ -89,8 +97,62 @@ impl FramedAggregate {
         match self.frame {
             Frame::Partition => self.whole(&arguments, sorted),
             Frame::Running { with_peers } => self.running(expr, &arguments, with_peers, sorted),
-            Frame::Sliding(first, last) => self.sliding(&arguments, first, last, sorted),
+            Frame::Sliding(first, last) => {
+                let frames = sorted.partitions().flat_map(|all| sliding_frames(all.clone(), all, first, last));
+                self.sliding(&arguments, frames, sorted.batch.num_rows())
+            }
         }
+    }
+
+    /// Whether it can [`Self::advance`].
+    pub fn streams(&self) -> bool {
+        match self.frame {
+            Frame::Partition => false,
+            Frame::Running { .. } => self.prefix.is_some(),
+            Frame::Sliding(..) => true,
+        }
+    }
+
+    /// Adds to `state` the results that are now known of `held`, the latest rows of the one partition.
+    pub fn advance(
+        &mut self,
+        expr: &dyn WindowExpr,
+        held: &RecordBatch,
+        is_end: bool,
+        state: &mut WindowAggState,
+    ) -> Result<()> {
+        let (start, mut end) = (state.last_calculated_index, held.num_rows());
+        let (results, looks_back) = match (self.frame, &mut self.prefix) {
+            _ if start == end => return Ok(()),
+            (Frame::Sliding(first, last), _) => {
+                let all = 0..end;
+                end = if is_end { end } else { end.saturating_sub(last.max(0) as usize) };
+                if end <= start {
+                    return Ok(());
+                }
+                let frames = sliding_frames(start..end, all, first, last);
+                (self.sliding(&expr.evaluate_args(held)?, frames, end - start)?, (-first).max(0) as usize)
+            }
+            (Frame::Running { with_peers }, Some(prefix)) => {
+                let mut peers = Vec::new();
+                if with_peers {
+                    let keys = expr.order_by_columns(&held.slice(start, end - start))?;
+                    let keys: Vec<_> = keys.into_iter().map(|key| key.values).collect();
+                    peers.extend(partition(&keys)?.ranges().iter().map(Range::len));
+                    // More peers of the last rows may come.
+                    end -= peers.pop_if(|_| !is_end).unwrap_or(0);
+                }
+                if end == start {
+                    return Ok(());
+                }
+                let totals = prefix.extend(&expr.evaluate_args(&held.slice(start, end - start))?[0])?;
+                (if with_peers { at_last_peers(&totals, peers.into_iter())? } else { totals }, 0)
+            }
+            _ => return internal_err!("{} cannot stream", expr.name()),
+        };
+        state.out_col = concat(&[&state.out_col, &results])?;
+        (state.last_calculated_index, state.window_frame_range) = (end, end.saturating_sub(looks_back)..end);
+        Ok(())
     }
 
     fn aggregate(&self, arguments: &[ArrayRef], groups: &[usize], total: usize) -> Result<ArrayRef> {
@@ -109,25 +171,23 @@ impl FramedAggregate {
         Ok(take(&results, &UInt32Array::from_iter_values(groups.into_iter().map(|group| group as u32)), None)?)
     }
 
-    fn sliding(&self, arguments: &[ArrayRef], first: i64, last: i64, sorted: &Sorted) -> Result<ArrayRef> {
-        let mut frames = sorted.partitions().flat_map(|Range { start, end }| {
-            let within = move |row: i64| row.clamp(start as i64, end as i64) as u32;
-            (start as i64..end as i64).map(move |row| within(row + first)..within(row + last + 1))
-        });
+    /// There are `count` frames, and at least one.
+    fn sliding(
+        &self,
+        arguments: &[ArrayRef],
+        mut frames: impl Iterator<Item = Range<u32>>,
+        count: usize,
+    ) -> Result<ArrayRef> {
         let mut results = Vec::new();
-        for done in (0..sorted.batch.num_rows()).step_by(FRAMES_AT_ONCE) {
+        for done in (0..count).step_by(FRAMES_AT_ONCE) {
             let (members, groups) = members(arguments, frames.by_ref().take(FRAMES_AT_ONCE))?;
-            results.push(vec![self.aggregate(
-                &members,
-                &groups,
-                FRAMES_AT_ONCE.min(sorted.batch.num_rows() - done),
-            )?]);
+            results.push(vec![self.aggregate(&members, &groups, FRAMES_AT_ONCE.min(count - done))?]);
         }
         Ok(concat_columns(&results)?.swap_remove(0))
     }
 
     /// Advances all partitions together, one row or one run of peers at a step, and keeps each step's states.
-    /// The few partitions that outlast the others go to DataFusion's evaluator instead.
+    /// The few partitions that outlast the others are taken one at a time instead.
     fn running(
         &self,
         expr: &dyn WindowExpr,
@@ -135,10 +195,18 @@ impl FramedAggregate {
         with_peers: bool,
         sorted: &Sorted,
     ) -> Result<ArrayRef> {
+        let one_at_a_time = |partitions: Vec<Range<usize>>| {
+            let Some(prefix) = &self.prefix else { return sorted.evaluate_each(expr, partitions.into_iter()) };
+            let results = partitions.into_iter().filter(|rows| !rows.is_empty()).map(|rows| {
+                let totals = prefix.clone().extend(&arguments[0].slice(rows.start, rows.len()))?;
+                Ok(vec![if with_peers { at_last_peers(&totals, sorted.peer_counts(rows))? } else { totals }])
+            });
+            Ok(concat_columns(&results.collect::<Result<Vec<_>>>()?)?.swap_remove(0))
+        };
         let mut partitions: Vec<_> = sorted.partitions().collect();
         partitions.sort_unstable_by_key(|rows| Reverse(rows.len()));
         let Some(longest) = partitions.get(LEAST_PARTITIONS_PER_STEP).map(Range::len) else {
-            return sorted.evaluate_each(expr, sorted.partitions());
+            return one_at_a_time(sorted.partitions().collect());
         };
         let mut active = partitions.split_off(partitions.partition_point(|rows| rows.len() > longest));
         let identity: Vec<usize> = (0..sorted.batch.num_rows()).collect();
@@ -170,10 +238,30 @@ impl FramedAggregate {
         let mut results = accumulator.evaluate(EmitTo::All)?;
         if !partitions.is_empty() {
             partitions.iter().cloned().flatten().zip(total as u32..).for_each(|(row, source)| sources[row] = source);
-            results = concat(&[&results, &sorted.evaluate_each(expr, partitions.into_iter())?])?;
+            results = concat(&[&results, &one_at_a_time(partitions)?])?;
         }
         Ok(take(&results, &UInt32Array::from(sources), None)?)
     }
+}
+
+/// The frame of each of `rows`, from `first` to `last` rows after it, within its partition.
+fn sliding_frames(
+    rows: Range<usize>,
+    partition: Range<usize>,
+    first: i64,
+    last: i64,
+) -> impl Iterator<Item = Range<u32>> {
+    let within = move |row: i64| row.clamp(partition.start as i64, partition.end as i64) as u32;
+    rows.map(move |row| within(row as i64 + first)..within(row as i64 + last + 1))
+}
+
+/// Gives each row the total of its last peer. `peers` has the length of each run of them.
+fn at_last_peers(totals: &ArrayRef, peers: impl Iterator<Item = usize>) -> Result<ArrayRef> {
+    let mut sources = Vec::with_capacity(totals.len());
+    for count in peers {
+        sources.extend(repeat_n((sources.len() + count - 1) as u32, count));
+    }
+    Ok(take(totals, &UInt32Array::from(sources), None)?)
 }
 
 /// The arguments of each range of rows in turn, and the number of the range that each belongs to.

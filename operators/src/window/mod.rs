@@ -9,6 +9,7 @@ mod hot_key;
 mod order;
 mod oversized;
 mod picker;
+mod prefix;
 mod shares;
 mod streaming;
 mod top;

@@ -1,17 +1,18 @@
 //! Streams window functions over one sorted partition, holding only the rows that their frames still need.
 //!
-//! DataFusion's evaluators do the work. Its operator is not used, since it keeps the strings of every row it has seen.
+//! DataFusion's evaluators do the work, except for common aggregates. Its operator is not used, since it keeps the strings of every row it has seen.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
-use datafusion::logical_expr::window_state::PartitionBatchState;
+use datafusion::logical_expr::window_state::{PartitionBatchState, WindowAggState};
 use datafusion::physical_expr::window::{PartitionBatches, PartitionWindowAggStates, WindowEvalContext, WindowExpr};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 
+use super::frames::FramedAggregate;
 use crate::operation::Batches;
 use crate::streams::{batch_of, compact_array, compacted, in_chunks};
 
@@ -25,10 +26,41 @@ pub(super) fn evaluate(exprs: Vec<Arc<dyn WindowExpr>>, schema: SchemaRef, batch
         };
         return in_chunks(batches, usize::MAX).map(extend).boxed();
     }
-    let states = exprs.iter().map(|_| PartitionWindowAggStates::default()).collect();
+    let states = match exprs.iter().map(|expr| State::new(expr.as_ref())).collect() {
+        Ok(states) => states,
+        Err(error) => return stream::iter([Err(error)]).boxed(),
+    };
     let streaming =
         Streaming { exprs, schema, held: PartitionBatches::default(), states, given: 0, input: Some(batches) };
     stream::try_unfold(streaming, Streaming::next).boxed()
+}
+
+/// How far one function has come.
+enum State {
+    Ours(Box<(FramedAggregate, WindowAggState)>),
+    DataFusion(PartitionWindowAggStates),
+}
+
+impl State {
+    fn new(expr: &dyn WindowExpr) -> Result<Self> {
+        Ok(match FramedAggregate::of(expr).filter(FramedAggregate::streams) {
+            Some(aggregate) => Self::Ours(Box::new((aggregate, WindowAggState::new(expr.field()?.data_type())?))),
+            None => Self::DataFusion(PartitionWindowAggStates::default()),
+        })
+    }
+
+    fn advance(&mut self, expr: &dyn WindowExpr, held: &PartitionBatches) -> Result<&mut WindowAggState> {
+        match self {
+            Self::Ours(ours) => {
+                let (aggregate, state) = ours.as_mut();
+                aggregate.advance(expr, &held[0].record_batch, held[0].is_end, state).map(|()| state)
+            }
+            Self::DataFusion(states) => {
+                expr.evaluate_stateful(held, states, &WindowEvalContext::default())?;
+                Ok(&mut states[0].state)
+            }
+        }
+    }
 }
 
 struct Streaming {
@@ -37,7 +69,7 @@ struct Streaming {
     /// The one partition, from its first row on.
     held: PartitionBatches,
     /// For each function.
-    states: Vec<PartitionWindowAggStates>,
+    states: Vec<State>,
     /// How many of the held rows have gone out.
     given: usize,
     /// Until it ends.
@@ -64,11 +96,9 @@ impl Streaming {
 
     /// Takes the rows that have all their results.
     fn advance(&mut self) -> Result<RecordBatch> {
-        for (expr, states) in self.exprs.iter().zip(&mut self.states) {
-            expr.evaluate_stateful(&self.held, states, &WindowEvalContext::default())?;
-        }
+        let states = self.states.iter_mut().zip(&self.exprs);
+        let mut states: Vec<_> = states.map(|(state, expr)| state.advance(expr.as_ref(), &self.held)).try_collect()?;
         let held = &mut self.held[0].record_batch;
-        let mut states: Vec<_> = self.states.iter_mut().map(|states| &mut states[0].state).collect();
         let ready = states.iter().map(|state| state.out_col.len()).min().unwrap_or(0);
         let mut columns: Vec<ArrayRef> = held.slice(self.given, ready).columns().to_vec();
         self.given += ready;
