@@ -122,7 +122,7 @@ impl StringTable {
         let mut numbers = vec![0; array.len()];
         let mut recent = (array.len() >= RECENT_VIEWS / 4).then(Recent::default);
         for (numbers, views) in numbers.chunks_mut(STEP_ROWS).zip(strings.views.chunks(STEP_ROWS)) {
-            match recent.as_mut().filter(|_| self.len() <= RECENT_VIEWS / 2) {
+            match recent.as_mut().filter(|_| self.len() <= RECENT_VIEWS / 2 || come_in_runs(views)) {
                 Some(recent) => self.intern_few(&strings, views, recent, numbers),
                 None => self.intern_many(&strings, views, numbers),
             }
@@ -190,6 +190,12 @@ impl StringTable {
         }
         Err(slot)
     }
+}
+
+/// Whether most of the first views are the same as the one before, as after a join to rows that are ordered by its key.
+fn come_in_runs(views: &[u128]) -> bool {
+    const SAMPLE: usize = 64;
+    views.windows(2).take(SAMPLE).filter(|pair| pair[0] == pair[1]).count() > SAMPLE * 2 / 3
 }
 
 /// Makes an open-addressing index of at least `size` slots for entries with these hashes.

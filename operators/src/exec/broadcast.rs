@@ -5,18 +5,21 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{Distribution, EquivalenceProperties, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements, Partitioning,
     PlanProperties,
 };
-use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::FinishExec;
 use super::batches::resized;
@@ -78,6 +81,17 @@ impl BroadcastJoinExec {
         Self { id: self.id, is_task: self.is_task, slots: self.slots.clone(), ..new }
     }
 
+    /// Starts the small left sides of the joins that the right rows pass first, so that no core or request waits for
+    /// them one after another. They stop if the tasks are dropped.
+    fn start_beneath(&self, context: &Arc<TaskContext>) -> Vec<SpawnedTask<()>> {
+        let beneath = std::iter::successors(Some(&self.inputs[1]), |plan| match plan.downcast_ref::<Self>() {
+            Some(join) => Some(&join.inputs[1]),
+            None => (plan.is::<ProjectionExec>() || plan.is::<FilterExec>()).then(|| plan.children()[0]),
+        });
+        let joins = beneath.filter_map(|plan| plan.downcast_ref::<Self>()).filter(|join| only_reads(&join.inputs[0]));
+        joins.map(|join| SpawnedTask::spawn(join.left.ahead(|| join.start_left(context)).map(drop))).collect()
+    }
+
     fn start_left(&self, context: &Arc<TaskContext>) -> Pending<Left> {
         let this = self.over(self.inputs.clone());
         let context = Arc::clone(context);
@@ -103,6 +117,16 @@ impl BroadcastJoinExec {
                 }
             }
         })
+    }
+}
+
+/// Whether the plan streams one source's rows, and so holds none while it runs.
+fn only_reads(plan: &Plan) -> bool {
+    let is_streaming = plan.pipeline_behavior() == EmissionType::Incremental;
+    match plan.children()[..] {
+        [] => is_streaming,
+        [input] => is_streaming && only_reads(input),
+        _ => false,
     }
 }
 
@@ -141,7 +165,11 @@ impl ExecutionPlan for BroadcastJoinExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let left = self.left.claim(partition, || Ok(self.start_left(&context)))?;
+        let mut beneath = Vec::new();
+        let left = self.left.claim(partition, || {
+            beneath = self.start_beneath(&context);
+            Ok(self.start_left(&context))
+        })?;
         let (right, task) = (Arc::clone(&self.inputs[1]), Arc::clone(&context));
         // The right side starts only now, when its scans can see the keys.
         let joined = left.map_err(DataFusionError::Shared).and_then(async move |left| {
@@ -150,7 +178,7 @@ impl ExecutionPlan for BroadcastJoinExec {
                 Left::Scattered(bucketed) => return Ok(bucketed.execute(partition, task)?.boxed()),
             };
             let probe = move |batch: RecordBatch| {
-                let _keeps_it_findable = &left;
+                let (_keeps_it_findable, _keeps_them_going) = (&left, &beneath);
                 std::future::ready(Arc::clone(&held).probe(&batch).map(stream::iter))
             };
             Ok(right.execute(partition, task)?.and_then(probe).try_flatten().boxed())

@@ -36,6 +36,16 @@ impl<T> SharedWork<T> {
         handles[partition] = None;
         Ok(work)
     }
+
+    /// The work that the partitions will claim. It calls `start` unless there is some.
+    pub fn ahead(&self, start: impl FnOnce() -> Pending<T>) -> Pending<T> {
+        let mut handles = self.0.lock();
+        handles.iter().flatten().next().cloned().unwrap_or_else(|| {
+            let work = start();
+            handles.fill(Some(work.clone()));
+            work
+        })
+    }
 }
 
 impl<T> fmt::Debug for SharedWork<T> {
