@@ -91,10 +91,10 @@ impl Engine {
         self.scratch.path()
     }
 
-    /// The state in which plans are optimised and run.
+    /// The state in which plans are optimised and run. It knows no function by name, which only decoding needs.
     pub fn state(&self, config: SessionConfig, mode: Mode) -> SessionStateBuilder {
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(Arc::clone(&self.runtime));
-        crate::interruption::interruptible(headrace_operators::install(builder.with_default_features(), mode))
+        crate::interruption::interruptible(headrace_operators::install(builder, mode))
             .with_query_planner(Arc::new(headrace_udf::PythonPlanner))
             .with_physical_optimizer_rule(Arc::new(GuardFilters))
     }
