@@ -96,7 +96,7 @@ def absolute(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
 
-def parse() -> Options:
+def parse(words: list[str] | None = None) -> Options:
     cache = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "headrace", "bench")
     parser = argparse.ArgumentParser(prog="python3 -m benchmarks", description="Time the same jobs on each engine.")
     add = parser.add_argument
@@ -123,7 +123,7 @@ def parse() -> Options:
     add("--update", action="store_true", help="keep the results in that file that this run does not replace")
     add("--cap", type=float, default=10, metavar="SECONDS", help="when the matrix stops Spark, if Sail took less")
     add("--prepare", action="store_true", help="make the data and its expected answers, and time nothing")
-    given = vars(parser.parse_args())
+    given = vars(parser.parse_args(words))
     suite = given["suite"]
     given["rows"] = given["rows"] or count("50M" if suite == "matrix" else "120M")
     apart = TPC_SUITES | {"matrix": MATRIX}

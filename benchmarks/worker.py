@@ -63,7 +63,8 @@ def duckdb_query(db: "DuckDBPyConnection", sql: str, source: dict[str, Any] | No
         db.read_csv(source["value"], header=True, columns=columns, auto_detect=False).create_view("source")
     elif source:
         db.read_parquet(f"{source['value']}/*/*.parquet", hive_partitioning=True).create_view("source")
-    return db.sql(sql.replace("`", '"'))
+    # TPC-DS names a subquery `at`, which DuckDB reserves.
+    return db.sql(sql.replace("`", '"').replace(") at,", ') "at",'))
 
 
 def duckdb_writer(db: "DuckDBPyConnection") -> Writer:

@@ -78,3 +78,10 @@ def kept_environments():
     folder = Path.home() / ".cache/headrace/bench/environments"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def test_the_smallest_jobs_are_timed():
+    command = [sys.executable, "-m", "benchmarks.startup", "--bin", BINARY, "--repeat", "1", "--without-spark"]
+    done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [float(line.split("|")[2]) > 0 for line in done.stdout.splitlines()[2:]] == [True] * 3
