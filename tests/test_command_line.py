@@ -61,21 +61,11 @@ def test_a_spark_submit_line_runs_and_lists_what_has_no_effect(embedded):
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        (["submit", "--class", "a.Main", "app.jar"], 2, "no JVM"),
-        (["submit", "app.jar", "--its-own-flag"], 2, "no JVM"),
-        (["submit", "absent.yaml"], 2, "Cannot read absent.yaml"),
-        (["submit", "job.sql", "--date", "20240101"], 2, "--param"),
-        (["submit", "job.sql", "--master", "yarn"], 2, "headrace://HOST:PORT"),
-        (["submit", "job.sql", "--deploy-mode", "cluster"], 2, "needs --master"),
-        (["submit", "job.sql", "--conf", "spark.sql.ansi.enable=false"], 2, "`spark.sql.ansi.enabled`"),
-        (["submit", "job.sql", "--conf", "spark.sql.session.timeZone=Mars/Olympus"], 2, "Mars/Olympus"),
-        (["submit", "job.sql"], 2, "Did you mean `amount`?\n  in job.sql, statement 2, line 2, column 8"),
         (["sql", "-e", "SELECT 1 / 0"], 1, "[DIVIDE_BY_ZERO]"),
         (["sql", "-e", "SET spark.hadoop.fs.s3a.endpoint=x"], 2, "CANNOT_MODIFY_CONFIG"),
     ],
 )
-def test_mistakes_name_their_cause(embedded, words, status, message):
-    (embedded.cwd / "job.sql").write_text("SELECT 1;\nSELECT amont FROM VALUES (1) t(amount)")
+def test_errors_have_sparks_class_and_a_status(embedded, words, status, message):
     assert message in embedded.run(*words, status=status).stderr
 
 

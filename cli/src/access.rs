@@ -1,6 +1,6 @@
 //! The options that say how a process is reached, and how it proves who it is.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -21,7 +21,7 @@ pub struct AccessArgs {
 #[derive(Args)]
 pub struct NodeArgs {
     /// The address to listen on. Any but loopback needs --tls-dir
-    #[arg(long, default_value = "127.0.0.1", value_name = "ADDR")]
+    #[arg(long, default_value = "127.0.0.1", value_name = "ADDR", value_parser = address)]
     pub bind: IpAddr,
     /// The name or address by which others reach this process [default: --bind, or for 0.0.0.0 the host's name]
     #[arg(long, value_name = "HOST", value_parser = host)]
@@ -59,6 +59,14 @@ impl NodeArgs {
 
 fn machine_name() -> Result<String> {
     sysinfo::System::host_name().ok_or_else(|| Error::invalid("This machine has no name. Give --advertise HOST."))
+}
+
+fn address(text: &str) -> Result<IpAddr, &'static str> {
+    if text == "localhost" {
+        return Ok(Ipv4Addr::LOCALHOST.into());
+    }
+    text.parse()
+        .map_err(|_| "expected an IP address, such as 0.0.0.0. A host's name goes in --advertise, a port in --port")
 }
 
 /// A DNS name, or an IP address without brackets.

@@ -44,6 +44,10 @@ pub enum Subcommand {
     SimulateExecutors(crate::simulate::SimulateArgs),
     /// Make the certificates for a cluster that spans hosts
     Certs(crate::certs::CertsArgs),
+    /// Print a script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of Flow files, for editors
+    Schema,
 }
 
 #[derive(Args)]
@@ -144,6 +148,8 @@ pub struct SqlArgs {
     pub file: Option<PathBuf>,
     #[command(flatten)]
     pub job: JobArgs,
+    #[command(flatten)]
+    pub spark: SparkFlags,
 }
 
 #[derive(Args)]

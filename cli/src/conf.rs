@@ -24,12 +24,22 @@ pub fn gather(args: &ConfArgs, inert_flags: Vec<String>) -> Result<Settings> {
     for (name, value) in pairs {
         if settings.set(&name, &value)? == Effect::None && ![MASTER, APP_NAME, DEPLOY_MODE].contains(&name.as_str()) {
             inert.push(name);
+        } else if let Some(meant) = with_sparks_prefix(&name, &value) {
+            eprintln!("`{name}` only defines a variable. Did you mean the setting `{meant}`?");
         }
     }
     if !inert.is_empty() {
         eprintln!("These only size or tune Spark, and have no effect: {}.", inert.join(", "));
     }
     Ok(settings)
+}
+
+/// Any name outside Spark's is the user's own, so a setting whose prefix is missing or misspelt would pass unnoticed.
+fn with_sparks_prefix(name: &str, value: &str) -> Option<String> {
+    let (_, rest) = name.split_once('.').filter(|(first, _)| !["spark", "headrace"].contains(first))?;
+    [format!("spark.{name}"), format!("spark.hadoop.{name}"), format!("spark.{rest}")]
+        .into_iter()
+        .find(|meant| Settings::default().set(meant, value) == Ok(Effect::Honoured))
 }
 
 fn read_properties(path: &Path) -> Result<BTreeMap<String, String>> {

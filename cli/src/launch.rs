@@ -2,15 +2,15 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use headrace_client::Client;
+use headrace_client::{Client, STARTING_TIME};
 use headrace_engine::{Embedded, Engine, Events, Job, Resources, Threads};
 use headrace_plan::job::Report;
 use headrace_plan::settings::LOCAL_DIR;
 use headrace_plan::{Error, ErrorKind, JobSpec, Result, Settings};
 use headrace_proto::jobs::{JobId, Submission};
-use headrace_proto::{Address, Master};
+use headrace_proto::{Address, Master, Token};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -93,6 +93,11 @@ pub fn note_unused(memory: Option<u64>) {
 }
 
 pub fn connect(schedulers: &[Address], access: &AccessArgs) -> Result<(Threads, Client)> {
+    // A user's first scheduler makes the token as it starts.
+    let started = Instant::now();
+    while access.token_file.is_none() && Token::find(None).is_err() && started.elapsed() < STARTING_TIME {
+        std::thread::sleep(STARTING_TIME / 100);
+    }
     let runtime = Threads::new(1)?;
     let client = runtime.block_on(Client::connect(schedulers, &access.client()?))?;
     Ok((runtime, client))

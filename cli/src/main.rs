@@ -4,14 +4,17 @@
 //! process or on a cluster. `scheduler` and `executor` start a cluster's servers.
 
 mod access;
+mod advice;
 mod allocator;
 mod args;
 mod builder;
 mod certs;
+mod completions;
 mod conf;
 mod confine;
 mod console;
 mod diff;
+mod flow_schema;
 mod jobs;
 mod keeping;
 mod launch;
@@ -25,20 +28,20 @@ mod simulate;
 mod spark_flags;
 mod submit;
 mod text_file;
+mod usage;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use headrace_engine::STACK_BYTES;
 use headrace_plan::{Error, ErrorKind, Result};
 
-use crate::args::{Cli, Subcommand};
+use crate::args::Subcommand;
 
 fn main() -> ExitCode {
     if let Err(error) = check_processor() {
         return fail(&error);
     }
-    let cli = Cli::parse_from(submit::setting_apart_program_arguments(std::env::args_os()));
+    let cli = usage::parse(&submit::setting_apart_program_arguments(std::env::args_os()));
     // A panic reaches the user as its job's error, which lacks only the place.
     std::panic::set_hook(Box::new(|panic| {
         eprintln!("Fault at {}.", panic.location().map(ToString::to_string).unwrap_or_default());
@@ -63,6 +66,8 @@ fn run(subcommand: Subcommand) -> Result<()> {
         Subcommand::Executor(args) => servers::executor(args),
         Subcommand::SimulateExecutors(args) => simulate::run(args),
         Subcommand::Certs(args) => certs::run(args),
+        Subcommand::Completions { shell } => completions::run(shell),
+        Subcommand::Schema => console::print(format!("{:#}\n", flow_schema::schema()).as_bytes()),
     }
 }
 

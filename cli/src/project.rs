@@ -184,7 +184,8 @@ pub fn run(command: ProjectCommand) -> Result<()> {
         && let Some(file) = &args.draft
     {
         return Err(Error::unsupported(format!(
-            "Seeknal's draft workflow is not supported. Move {file} under seeknal/, and run the command without a file."
+            "This command runs the project in the working folder, and takes no file. Run a Flow or a script with \
+             `headrace submit {file}`. Seeknal's draft workflow is not supported: move a draft under seeknal/."
         )));
     }
     let root = find_root(&submit::working_dir()?)?;
@@ -280,11 +281,11 @@ fn repl(root: &Path, ReplArgs { execute, env, format, place }: ReplArgs) -> Resu
         given => given,
     };
     let is_shell = text.is_none();
-    let program = Program::Sql {
-        text: text.unwrap_or_default(),
-        dialect: Dialect::DuckDb,
-        earlier: result_views(root, env.as_deref())?,
-    };
+    let earlier = result_views(root, env.as_deref())?;
+    if earlier.is_empty() {
+        eprintln!("The project has no results yet. `headrace apply` makes them.");
+    }
+    let program = Program::Sql { text: text.unwrap_or_default(), dialect: Dialect::DuckDb, earlier };
     let launcher = submit::launcher(&job, &settings)?;
     let spec = JobSpec { working_dir: root.to_owned(), ..submit::spec(&job, &settings, program, "repl")? };
     if is_shell { shell::run(&launcher, &spec, Dialect::DuckDb) } else { submit::run(&launcher, spec) }

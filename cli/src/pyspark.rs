@@ -22,7 +22,7 @@ use tokio::process::{Child, Command};
 
 use crate::args::JobArgs;
 use crate::launch::{self, Interrupts};
-use crate::{conf, console, submit};
+use crate::{conf, console, submit, text_file};
 
 const ADAPTER: Package = package!(
     "headrace_submit": "__init__.py", "classic.py", "context.py", "delta_changes.py", "delta_definitions.py",
@@ -57,7 +57,7 @@ struct Host {
 
 /// Ends this process with the program's status, unless that is 0.
 pub fn submit(program: &Path, arguments: &[OsString], job: &JobArgs, settings: &Settings) -> Result<()> {
-    std::fs::File::open(program).map_err(|e| Error::invalid(format!("Cannot read {}: {e}.", program.display())))?;
+    text_file::open(program)?;
     let host = Host::start(job, settings, &program.file_name().unwrap_or_default().to_string_lossy())?;
     let status = host.runtime.block_on(async {
         let interrupts = Interrupts::listen()?;

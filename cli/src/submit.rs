@@ -15,7 +15,7 @@ use crate::args::{DeployMode, JobArgs, MasterArgs, SqlArgs, SubmitArgs};
 use crate::console::{closing_line, print};
 use crate::launch::Launcher;
 use crate::spark_flags::{INERT_SWITCHES, NO_JVM};
-use crate::{conf, pyspark, shell, text_file};
+use crate::{advice, conf, pyspark, shell, text_file};
 
 /// Of each query in a job that no client waits for, since the scheduler has to keep them.
 const DETACHED_ROWS: usize = 20;
@@ -69,7 +69,10 @@ pub fn submit(args: SubmitArgs) -> Result<()> {
     let (program, name) = match extension(app.as_os_str()).as_str() {
         "yaml" | "yml" | "json" => {
             let text = text_file::read(&app)?;
-            let name = headrace_flow::name_of(&text).map_err(|error| error.at(app.display()))?;
+            let name = headrace_flow::name_of(&text).map_err(|error| advice::not_a_flow(error, &app))?;
+            if let Some(remark) = headrace_flow::remark_on(&text).filter(|_| output.is_none()) {
+                eprintln!("{remark}");
+            }
             (Program::Flow { text }, name)
         }
         "sql" if !filter.is_empty() || date.is_some() || start_date.is_some() || end_date.is_some() => {
@@ -80,12 +83,7 @@ pub fn submit(args: SubmitArgs) -> Result<()> {
         "sql" => {
             (script(text_file::read(&app)?, &job), app.file_stem().unwrap_or_default().to_string_lossy().into_owned())
         }
-        _ => {
-            return Err(Error::invalid(format!(
-                "{} is neither a Flow (.yaml), a SQL script (.sql) nor a Python program (.py).",
-                app.display()
-            )));
-        }
+        _ => return Err(advice::not_a_job(&app)),
     };
     let mut spec = spec(&job, &settings, program, &name)?;
     spec.file = Some(app.display().to_string());
@@ -118,8 +116,8 @@ fn refuse_for_python(args: &SubmitArgs) -> Result<()> {
     }
 }
 
-pub fn sql(SqlArgs { execute, file, job }: SqlArgs) -> Result<()> {
-    let settings = conf::gather(&job.conf, Vec::new())?;
+pub fn sql(SqlArgs { execute, file, job, spark }: SqlArgs) -> Result<()> {
+    let settings = conf::gather(&job.conf, spark.inert()?)?;
     let text = match (execute, &file) {
         (Some(text), _) => Some(text),
         (None, Some(file)) => Some(text_file::read(file)?),
@@ -136,7 +134,8 @@ pub fn sql(SqlArgs { execute, file, job }: SqlArgs) -> Result<()> {
 /// Runs a job to its closing line.
 pub fn run(launcher: &Launcher, spec: JobSpec) -> Result<()> {
     let (started, is_explained) = (Instant::now(), spec.explain);
-    let report = launcher.run(spec)?;
+    let advise = advice::for_job(&spec);
+    let report = launcher.run(spec).map_err(advise)?;
     if !is_explained {
         eprintln!("{}", closing_line(&report, started.elapsed().as_secs_f64()));
     }

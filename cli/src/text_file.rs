@@ -1,16 +1,30 @@
 //! Reads a job's file, or a file of settings.
 
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use headrace_flow::advising;
 use headrace_plan::{Error, Result};
 
 const MOST_BYTES: u64 = 64 << 20;
 
 pub fn read(path: &Path) -> Result<String> {
-    let file = std::fs::File::open(path)
-        .map_err(|error| Error::invalid(format!("Cannot read {}: {error}.", path.display())))?;
-    read_from(file, &path.display().to_string())
+    read_from(open(path)?, &path.display().to_string())
+}
+
+pub fn open(path: &Path) -> Result<File> {
+    File::open(path).map_err(|cause| {
+        let error = Error::invalid(format!("Cannot read {}: {cause}.", path.display()));
+        if path.to_string_lossy().contains("://") {
+            return advising(error, "Copy it to this machine, and give its path.");
+        }
+        let name = path.file_name().unwrap_or_default();
+        let neighbours =
+            std::fs::read_dir(Path::new(".").join(path).with_file_name("")).into_iter().flatten().flatten();
+        let others = neighbours.map(|entry| entry.file_name()).filter(|other| other != name);
+        error.suggesting(&name.to_string_lossy(), others.filter_map(|other| other.into_string().ok()))
+    })
 }
 
 pub fn read_from(source: impl Read, name: &str) -> Result<String> {

@@ -21,6 +21,8 @@ use tonic::{Code, Response, Status};
 
 pub use self::updates::Updates;
 
+/// For a scheduler that a script has started on the line before.
+pub const STARTING_TIME: Duration = Duration::from_secs(2);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 type Calls = JobsClient<Connection>;
@@ -34,9 +36,9 @@ pub struct Client {
 impl Client {
     pub async fn connect(schedulers: &[Address], credentials: &Credentials) -> Result<Self> {
         let schedulers = Schedulers { addresses: schedulers.to_vec(), credentials: credentials.clone() };
-        let leader = schedulers.leader(Duration::ZERO).await.map_err(|mut error| {
+        let leader = schedulers.leader(STARTING_TIME).await.map_err(|mut error| {
             if error.kind == ErrorKind::Failed {
-                error.message += " Start `headrace scheduler`, or leave out --master to run without a cluster.";
+                error.message += " Start `headrace scheduler` and give the address that it prints, or leave out --master to run without a cluster.";
             }
             error
         })?;

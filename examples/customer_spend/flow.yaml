@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=../../docs/flow.schema.json
+#
 # Run from the repository's root:
 #   headrace submit examples/customer_spend/flow.yaml
 #   headrace submit examples/customer_spend/flow.yaml --start-date 2024-02-01 --end-date 2024-02-29

@@ -8,7 +8,7 @@ use crate::item::Item;
 use crate::placeholders::{Binding, Bindings};
 use crate::yaml::{self, Node, Value};
 
-const SECTIONS: [&str; 4] = ["sources", "connection", "rules", "transformations"];
+pub const SECTIONS: [&str; 4] = ["sources", "connection", "rules", "transformations"];
 
 /// Each section's entries by id. An entry is checked only when it is used, since an export carries a whole project's.
 #[derive(Default)]

@@ -3,12 +3,18 @@
 use headrace_plan::relation::Source;
 use headrace_plan::{Relation, Result};
 
+use crate::advice::{advising, like};
 use crate::common::Common;
 use crate::connector::{Connector, Place, table_name};
 use crate::feature_group::{Definition, name_of};
-use crate::item::{Fields, Item};
+use crate::item::{Fields, Item, names};
 use crate::placeholders::Bindings;
 use crate::shorthand::Steps;
+
+pub const KEYS: &[&str] = &["kind", "value", "options", "schema"];
+const FORMATS: &[&str] = &["parquet", "delta", "csv", "json", "orc"];
+const EXAMPLE: &str = "input: {kind: csv, value: orders.csv, options: {header: true}}";
+pub const PATH_NEEDS_KIND: &str = "If the input is a file or a folder, give its format as `kind`.";
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -27,11 +33,11 @@ const KINDS: &[(&str, Kind)] = &[
 ];
 
 pub fn read(block: Item<'_>, common: &Common, bindings: &Bindings) -> Result<Relation> {
-    let block = block.fields(&["kind", "value", "options", "schema"])?;
+    let block = block.fields(KEYS).map_err(like(EXAMPLE))?;
     let kind = block.optional("kind", |kind| kind_or_format(kind, KINDS, Kind::Files))?.unwrap_or(Kind::Table);
     let value = block.need("value")?.filled_from(bindings);
     let connector = match kind {
-        Kind::Table => Connector::table(table_name(value)?),
+        Kind::Table => Connector::table(table_name(value).map_err(|error| advising(error, PATH_NEEDS_KIND))?),
         Kind::Files(format) => Connector::files(format, value.name()?),
         Kind::Extractor => Connector::read(value, common, bindings)?,
         Kind::Source => {
@@ -72,8 +78,16 @@ fn read_connector(connector: Connector, block: Fields<'_>) -> Result<Relation> {
 
 /// One of `kinds`, or a file format, which is a kind too.
 pub fn kind_or_format<K: Copy>(kind: &Item<'_>, kinds: &[(&str, K)], files: fn(&'static str) -> K) -> Result<K> {
-    let formats = ["parquet", "delta", "csv", "json", "orc"].map(|format| (format, files(format)));
-    kind.choice(&[kinds, &formats].concat())
+    let formats = FORMATS.iter().map(|&format| (format, files(format)));
+    kind.choice(&kinds.iter().copied().chain(formats).collect::<Vec<_>>())
+}
+
+pub fn with_formats(kinds: Vec<&'static str>) -> Vec<&'static str> {
+    [kinds.as_slice(), FORMATS].concat()
+}
+
+pub fn kinds() -> Vec<&'static str> {
+    with_formats(names(KINDS))
 }
 
 /// Refuses `keys`, which mean nothing for this kind of input or output.

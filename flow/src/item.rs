@@ -9,6 +9,8 @@ use headrace_plan::{Dialect, Error, Result};
 use crate::placeholders::Bindings;
 use crate::yaml::{Node, Value};
 
+const A_LIST: &str = "a list";
+
 /// A value, with the key that it or its list stands under.
 #[derive(Clone, Copy)]
 pub struct Item<'a> {
@@ -24,6 +26,10 @@ pub struct Item<'a> {
 pub struct Fields<'a> {
     whole: Item<'a>,
     entries: &'a [(String, Node)],
+}
+
+pub fn names<'n, T>(choices: &[(&'n str, T)]) -> Vec<&'n str> {
+    choices.iter().map(|(name, _)| *name).collect()
 }
 
 impl<'a> Item<'a> {
@@ -53,6 +59,7 @@ impl<'a> Item<'a> {
             Value::Scalar(text) if text.len() <= 60 => format!("`{text}`"),
             Value::Scalar(_) => "text".to_owned(),
             Value::List(_) => "a list".to_owned(),
+            Value::Map(_) if wanted == A_LIST => "a mapping (start each entry with `- `)".to_owned(),
             Value::Map(_) => "a mapping (put quotes around text that holds `: `)".to_owned(),
         };
         self.invalid(format!("`{}` must be {wanted}, not {found}.", self.key))
@@ -120,7 +127,7 @@ impl<'a> Item<'a> {
         if let Some((_, chosen)) = choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(name)) {
             return Ok(chosen.clone());
         }
-        let known: Vec<&str> = choices.iter().map(|(choice, _)| *choice).collect();
+        let known = names(choices);
         let message = format!("`{name}` is not a known `{}`. The choices are {}.", self.key, known.join(", "));
         Err(self.invalid(message).suggesting(name, known))
     }
@@ -136,7 +143,7 @@ impl<'a> Item<'a> {
             Value::List(nodes) => {
                 nodes.iter().map(|node| Item { line: node.line, value: &node.value, ..*self }).map(read).collect()
             }
-            _ => Err(self.is_not("a list")),
+            _ => Err(self.is_not(A_LIST)),
         }
     }
 

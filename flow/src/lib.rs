@@ -11,6 +11,7 @@
 //! Stages build plan nodes directly, so a name or a value is never read as SQL. Parameters that are SQL have their
 //! placeholders filled by `placeholders`, and are then parsed by `headrace_sql`.
 
+mod advice;
 mod common;
 mod connector;
 mod date_pattern;
@@ -27,13 +28,17 @@ pub mod shorthand;
 pub mod spans;
 mod stages;
 mod task;
+pub mod vocabulary;
 pub mod yaml;
+mod yaml_advice;
 
 use async_trait::async_trait;
 use headrace_plan::job::RunArguments;
 use headrace_plan::relation::TableName;
 use headrace_plan::{Dialect, Error, Field, Relation, Result, Settings, Statement};
 
+use crate::advice::{INPUT, RUN_SELECTION, like};
+pub use crate::advice::{advise, advising, remark_on};
 use crate::common::Common;
 use crate::item::{Fields, Item};
 use crate::output::Output;
@@ -44,6 +49,8 @@ use crate::selection::{DateColumn, Selection};
 use crate::shorthand::Steps;
 use crate::task::Task;
 use crate::yaml::Node;
+
+const KEYS: &[&str] = &["name", "input", "input_date_col", "tasks", "output", "common", "description", "tags"];
 
 /// What a few stages must know about their input before they can be planned.
 #[async_trait]
@@ -96,12 +103,11 @@ pub async fn translate(
         bindings.bind(name, Binding::Parameter(value.clone()));
     }
 
-    let mut input = input::read(input, &common, &bindings)
-        .map_err(|error| error.at("the input"))?
-        .labelled("the input", Dialect::Spark);
+    let mut input =
+        input::read(input, &common, &bindings).map_err(|error| error.at(INPUT))?.labelled(INPUT, Dialect::Spark);
     if !selection.conditions.is_empty() {
         let condition = shorthand::all(selection.conditions.iter().cloned());
-        input = input.filter(condition).labelled("the run's filters and dates", Dialect::Spark);
+        input = input.filter(condition).labelled(RUN_SELECTION, Dialect::Spark);
     }
     let output = match (output, flow.get("output")) {
         (Some(folder), _) => Output::parquet_folder(folder),
@@ -127,5 +133,13 @@ fn top_level(root: &Node) -> Result<Fields<'_>> {
     if !flow.is_mapping() {
         return Err(Error::invalid("This is not a Flow: expected a YAML mapping with at least `name` and `input`."));
     }
-    flow.fields(&["name", "input", "input_date_col", "tasks", "output", "common", "description", "tags"])
+    let fields = flow.mapping()?;
+    if let Some(stages) = fields.get("stages") {
+        return Err(like(task::EXAMPLE)(stages.invalid("Stages belong to a task.")));
+    }
+    if let Some(stray) = fields.iter().find(|item| input::KEYS.contains(&item.key) || output::KEYS.contains(&item.key))
+    {
+        return Err(stray.invalid(format!("Indent `{}` under `input` or `output`.", stray.key)));
+    }
+    fields.only(KEYS, &[])
 }

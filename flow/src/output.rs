@@ -4,14 +4,18 @@ use headrace_plan::command::{FeatureGroupMode, SaveMode, Write, WriteFeatureGrou
 use headrace_plan::{Command, Relation, Result, Statement};
 
 use crate::Inspector;
+use crate::advice::like;
 use crate::common::Common;
 use crate::connector::{Connector, Place, table_name};
 use crate::feature_group::Definition;
-use crate::input::{kind_or_format, refuse_for};
-use crate::item::{Fields, Item};
+use crate::input::{kind_or_format, refuse_for, with_formats};
+use crate::item::{Fields, Item, names};
 use crate::placeholders::Bindings;
 use crate::selection::Selection;
 use crate::shorthand::Steps;
+
+pub const KEYS: &[&str] = &["kind", "value", "mode", "partition_by", "options"];
+const EXAMPLE: &str = "output: {kind: csv, value: out/orders, mode: overwrite, options: {header: true}}";
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -47,6 +51,17 @@ const FEATURE_GROUP_MODES: &[(&str, FeatureGroupMode)] = &[
     ("merge", FeatureGroupMode::Merge),
 ];
 
+pub fn kinds() -> Vec<&'static str> {
+    with_formats(names(KINDS))
+}
+
+pub fn modes() -> Vec<&'static str> {
+    let mut modes = [names(SAVE_MODES), names(FEATURE_GROUP_MODES)].concat();
+    modes.sort_unstable();
+    modes.dedup();
+    modes
+}
+
 pub enum Output<'a> {
     /// The rows go back to the caller.
     Rows,
@@ -60,7 +75,7 @@ impl<'a> Output<'a> {
     }
 
     pub fn read(block: Item<'a>, common: &Common, bindings: &'a Bindings) -> Result<Self> {
-        let block = block.fields(&["kind", "value", "mode", "partition_by", "options"])?;
+        let block = block.fields(KEYS).map_err(like(EXAMPLE))?;
         let value = || block.need("value").map(|value| value.filled_from(bindings));
         match block.optional("kind", |kind| kind_or_format(kind, KINDS, Kind::Files))?.unwrap_or(Kind::DataFrame) {
             Kind::DataFrame => {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use headrace_plan::{Dialect, Error, Relation, Result};
 
 use crate::Inspector;
+use crate::advice::{INPUT, TASK};
 use crate::common::Common;
 use crate::item::Item;
 use crate::placeholders::Bindings;
@@ -51,7 +52,7 @@ impl Pipeline {
             let label = format!("{place} ({} on line {})", shape.class.name, stage.line);
             self = self.apply(shape, task.dialect, &label, context).await.map_err(|error| {
                 // An inspection can fail in an earlier stage, which the error then names already.
-                let names_a_stage = error.places.iter().any(|place| place.starts_with("task ") || place == "the input");
+                let names_a_stage = error.places.iter().any(|place| place.starts_with(TASK) || place == INPUT);
                 if names_a_stage { error } else { error.at(&label) }
             })?;
         }

@@ -17,10 +17,12 @@ pub struct DateColumn {
 }
 
 impl DateColumn {
+    pub const KEYS: &[&str] = &["dateCol", "datePattern"];
+
     pub fn read(block: Option<Item<'_>>) -> Result<Self> {
         let mut column = Self { name: "date_id".to_owned(), pattern: "yyyyMMdd".to_owned() };
         if let Some(block) = block {
-            let block = block.fields(&["dateCol", "datePattern"])?;
+            let block = block.fields(Self::KEYS)?;
             column.name = block.name_or("dateCol", &column.name)?;
             column.pattern = block.name_or("datePattern", &column.pattern)?;
         }

@@ -2,14 +2,17 @@
 
 use headrace_plan::{Dialect, Result};
 
+use crate::advice::{advising, like};
 use crate::common::Common;
 use crate::item::Item;
 use crate::stages::{self, Class};
 
-const LABELS: &[&str] = &["id", "tags", "description"];
+pub const LABELS: &[&str] = &["id", "tags", "description"];
 /// DuckDB exports repeat the stage under these keys of its `params`.
-const REPEATED_PARAMS: &[&str] = &["kind", "class_name", "description", "params"];
+pub const REPEATED_PARAMS: &[&str] = &["kind", "class_name", "description", "params"];
 const CLASS_KEYS: &[&str] = &["className", "class_name", "transformer_class"];
+/// Each stands beside one of the `CLASS_KEYS`.
+pub const OTHER_KEYS: &[&str] = &["params", "type", "stage_id", "aggregators"];
 
 pub struct Shape<'a> {
     pub class: &'static Class,
@@ -21,14 +24,13 @@ pub struct Shape<'a> {
 
 impl<'a> Shape<'a> {
     pub fn read(stage: Item<'a>, dialect: Dialect, common: &'a Common) -> Result<Self> {
-        let fields = stage.mapping()?;
+        let fields = stage.mapping().map_err(like("- filter: amount > 0"))?;
         if let Some(shape) = Self::spelt_out(stage, dialect)? {
             return Ok(shape);
         }
         let Some(id) = fields.get("id") else {
-            let short_forms = stages::SHORT_FORMS.iter().map(|class| class.name);
-            let known: Vec<&str> = short_forms.chain(CLASS_KEYS.iter().copied()).chain(["id"]).collect();
-            fields.only(&known, &["params", "type", "stage_id", "aggregators", "tags", "description"])?;
+            let known = heads();
+            fields.only(&known, &[OTHER_KEYS, LABELS].concat())?;
             return Err(stage.invalid(format!("A stage needs a value for one of the keys {}.", known.join(", "))));
         };
         fields.only(&["id", "type", "params"], LABELS)?;
@@ -44,6 +46,7 @@ impl<'a> Shape<'a> {
     fn spelt_out(stage: Item<'a>, dialect: Dialect) -> Result<Option<Self>> {
         let fields = stage.mapping()?;
         if let Some(class) = stages::SHORT_FORMS.iter().find(|class| fields.get(class.name).is_some()) {
+            fields.only(class.params, LABELS).map_err(|error| advising(error, "Start each stage with `- `."))?;
             return Ok(Some(Self { class, params: stage, inert: LABELS, aggregators: None }));
         }
         let Some(name) = CLASS_KEYS.iter().find_map(|key| fields.get(key)) else { return Ok(None) };
@@ -52,7 +55,8 @@ impl<'a> Shape<'a> {
             "class_name" => ("type", REPEATED_PARAMS),
             _ => ("stage_id", &[][..]),
         };
-        fields.only(&[name.key, "params", beside], LABELS)?;
+        let known = fields.only(&[name.key, "params", beside], LABELS);
+        known.map_err(|error| advising(error, "Indent a class's parameters under `params`."))?;
         fields.optional("type", |kind| kind.choice(&[("transformer", ())]))?;
 
         let class = find_class(name, dialect)?;
@@ -62,6 +66,11 @@ impl<'a> Shape<'a> {
         }
         Ok(Some(Self { class, params: fields.or_empty("params"), inert, aggregators }))
     }
+}
+
+/// The keys that say what a stage is.
+pub fn heads() -> Vec<&'static str> {
+    stages::SHORT_FORMS.iter().map(|class| class.name).chain(CLASS_KEYS.iter().copied()).chain(["id"]).collect()
 }
 
 fn find_class(name: Item<'_>, dialect: Dialect) -> Result<&'static Class> {

@@ -2,10 +2,12 @@
 
 use headrace_plan::{Dialect, Result};
 
+use crate::advice::{TASK, like};
 use crate::item::{Fields, Item};
 
-const KEYS: &[&str] = &["name", "engine", "class_name", "kind", "is_spark_job", "stages", "common", "feature"];
-const INERT_KEYS: &[&str] = &[
+pub const EXAMPLE: &str = "tasks: [{engine: spark, stages: [{filter: amount > 0}]}]";
+pub const KEYS: &[&str] = &["name", "engine", "class_name", "kind", "is_spark_job", "stages", "common", "feature"];
+pub const INERT_KEYS: &[&str] = &[
     "_materialize",
     "conn",
     "date",
@@ -17,7 +19,7 @@ const INERT_KEYS: &[&str] = &[
     "input",
     "output",
 ];
-const ENGINES: &[(&str, Dialect)] = &[("spark", Dialect::Spark), ("duckdb", Dialect::DuckDb)];
+pub const ENGINES: &[(&str, Dialect)] = &[("spark", Dialect::Spark), ("duckdb", Dialect::DuckDb)];
 const CLASSES: &[(&str, Dialect)] = &[("SparkEngineTask", Dialect::Spark), ("DuckDBTask", Dialect::DuckDb)];
 
 pub struct Task<'a> {
@@ -32,12 +34,12 @@ impl<'a> Task<'a> {
     /// `number` counts from 1.
     pub fn read(item: Item<'a>, number: usize) -> Result<Self> {
         let name = item.mapping().ok().and_then(|fields| fields.filled("name")?.text().ok());
-        let label = name.map_or_else(|| format!("task {number}"), |name| format!("task {number} `{name}`"));
+        let label = name.map_or_else(|| format!("{TASK}{number}"), |name| format!("{TASK}{number} `{name}`"));
         Self::read_labelled(item, &label).map_err(|error| error.at(&label))
     }
 
     fn read_labelled(item: Item<'a>, label: &str) -> Result<Self> {
-        let fields = item.mapping()?.only(KEYS, INERT_KEYS)?;
+        let fields = item.mapping().and_then(|fields| fields.only(KEYS, INERT_KEYS)).map_err(like(EXAMPLE))?;
         if let Some(feature) = fields.get("feature") {
             let message = "A task's `feature` names a JVM class, which Headrace cannot run. Write it as stages.";
             return Err(feature.unsupported(message));

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, StructureStyle, Tag};
 use headrace_plan::{Error, Result};
 
+use crate::yaml_advice;
+
 const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 100;
 /// The most that a document may weigh once its aliases are expanded.
@@ -55,9 +57,9 @@ fn read_document(text: &str, keeps_nulls: bool) -> Result<Node> {
         return Err(Error::invalid(format!("A YAML file may hold at most {} MiB.", MAX_FILE_BYTES >> 20)));
     }
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let mut reader = Reader { parser: Parser::new_from_str(text), anchors: HashMap::new() };
+    let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: HashMap::new() };
     let mut root = Node { line: 1, value: Value::Null };
-    while let Some(document) = reader.next_node(0).map_err(|error| with_paste_hint(error, text))? {
+    while let Some(document) = reader.next_node(0)? {
         let document = Expansion { budget: MAX_EXPANDED_BYTES, keeps_nulls }.node(&document, 0)?;
         match (&root.value, &document.value) {
             (_, Value::Null) => {}
@@ -66,16 +68,6 @@ fn read_document(text: &str, keeps_nulls: bool) -> Result<Node> {
         }
     }
     Ok(root)
-}
-
-/// Text that was copied from a web page or a chat has faults that are hard to see.
-fn with_paste_hint(mut error: Error, text: &str) -> Error {
-    if text.starts_with("```") {
-        error.message += " Delete the code fence around it.";
-    } else if let Some(line) = text.lines().position(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
-        error.message += &format!(" Line {} has a no-break space. Type an ordinary one.", line + 1);
-    }
-    error
 }
 
 pub fn error_at(line: usize, message: impl std::fmt::Display) -> Error {
@@ -90,6 +82,7 @@ fn check_depth(depth: usize, line: usize) -> Result<()> {
 }
 
 struct Reader<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Rc<Parsed>>,
 }
@@ -99,7 +92,11 @@ impl Reader<'_> {
     fn next_node(&mut self, depth: usize) -> Result<Option<Rc<Parsed>>> {
         while let Some(event) = self.parser.next_event() {
             let (event, span) = event.map_err(|error| {
-                error_at(error.marker().line(), format!("This is not valid YAML: {}.", error.info()))
+                let advice = yaml_advice::advice(&error, self.text);
+                error_at(
+                    error.marker().line(),
+                    format!("This is not valid YAML: {}. {advice}", error.info()).trim_end(),
+                )
             })?;
             let line = span.start.line();
             check_depth(depth, line)?;

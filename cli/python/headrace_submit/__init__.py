@@ -73,7 +73,17 @@ def main() -> None:
         while frames and frames.tb_frame.f_code.co_filename != sys.argv[0]:
             frames = frames.tb_next
         sys.excepthook(type(error), error.with_traceback(frames), frames)
+        if isinstance(error, ModuleNotFoundError) and error.name:
+            print(missing_module_advice(error.name.partition(".")[0]), file=sys.stderr)
         sys.exit(1)
+
+
+def missing_module_advice(name: str) -> str:
+    if name == "seeknal":
+        return "Change `seeknal` to `headrace` in the program's imports."
+    if name == "headrace":
+        return f"The Python API comes with Headrace's wheel. Install that for {sys.executable}."
+    return f"Install it for {sys.executable}, give it with --py-files, or name another Python in PYSPARK_PYTHON."
 
 
 def stop_on_signals() -> None:

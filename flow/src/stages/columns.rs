@@ -3,8 +3,11 @@
 use headrace_plan::{DataType, Dialect, Expr, Relation, Result};
 
 use super::{IN, INS, OUT, Stage};
+use crate::advice::like;
 use crate::item::Fields;
 use crate::shorthand::{Steps, binary, case};
+
+pub const MAPPING_KEYS: &[&str] = &["fromValue", "toValue"];
 
 pub fn add(input: Relation, stage: &Stage<'_>, params: Fields<'_>, name: &str, expression: &str) -> Result<Relation> {
     Ok(input.set(params.name(name)?, stage.expr(params.need(expression)?)?))
@@ -15,7 +18,7 @@ pub fn select(input: Relation, stage: &Stage<'_>, key: &str) -> Result<Relation>
 }
 
 pub fn drop(input: Relation, stage: &Stage<'_>, key: &str) -> Result<Relation> {
-    Ok(input.without(stage.params.need(key)?.names()?))
+    Ok(input.without(stage.names(key)?))
 }
 
 pub fn rename(input: Relation, stage: &Stage<'_>, old: &str, new: &str) -> Result<Relation> {
@@ -23,10 +26,13 @@ pub fn rename(input: Relation, stage: &Stage<'_>, old: &str, new: &str) -> Resul
 }
 
 pub fn rename_each(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
-    stage.params.need("rename")?.mapping()?.iter().try_fold(input, |input, entry| {
-        let old = stage.context.bindings.fill_text(entry.key).map_err(|error| entry.locate(error))?;
-        Ok(input.rename(old, entry.name()?, stage.dialect))
-    })
+    stage.params.need("rename")?.mapping().map_err(like("rename: {old: new}"))?.iter().try_fold(
+        input,
+        |input, entry| {
+            let old = stage.context.bindings.fill_text(entry.key).map_err(|error| entry.locate(error))?;
+            Ok(input.rename(old, entry.name()?, stage.dialect))
+        },
+    )
 }
 
 pub fn copy(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
@@ -67,7 +73,7 @@ pub fn cast_duckdb(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
 pub fn map_values(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
     let value = stage.column(IN)?;
     let branches = stage.params.need("valueMappings")?.list(|mapping| {
-        let mapping = mapping.fields(&["fromValue", "toValue"])?;
+        let mapping = mapping.fields(MAPPING_KEYS)?;
         let literal = |key| mapping.need(key)?.text().map(Expr::string);
         Ok((binary(value.clone(), "=", literal("fromValue")?), literal("toValue")?))
     })?;

@@ -8,19 +8,20 @@ use crate::item::{Fields, Item};
 use crate::shorthand::{Steps, binary, boolean, unary, when};
 
 #[derive(Clone, Copy)]
-enum Aggregator {
+pub enum Aggregator {
     Function,
     Expression,
     DayType,
 }
 
-const AGGREGATORS: &[(&str, Aggregator)] = &[
+pub const AGGREGATORS: &[(&str, Aggregator)] = &[
     ("FunctionAggregator", Aggregator::Function),
     ("ExpressionAggregator", Aggregator::Expression),
     ("DayTypeAggregator", Aggregator::DayType),
 ];
-const FUNCTION_PARAMS: &[&str] =
-    &[IN, OUT, "accumulatorFunction", "defaultAggregateValue", "defaultAggregateValueType"];
+pub const DERIVED_KEYS: &[&str] = &["newName", "expression"];
+pub const RENAMED_KEYS: &[&str] = &["name", "newName"];
+pub const AGGREGATION_KEYS: &[&str] = &["column", "function", "alias"];
 const DEFAULT_TYPES: &[(&str, DataType)] = &[
     ("string", DataType::String),
     ("int", DataType::Int),
@@ -30,6 +31,17 @@ const DEFAULT_TYPES: &[(&str, DataType)] = &[
     ("float", DataType::Float),
     ("double", DataType::Double),
 ];
+
+impl Aggregator {
+    pub fn params(self) -> Vec<&'static str> {
+        let function = [IN, OUT, "accumulatorFunction", "defaultAggregateValue", "defaultAggregateValueType"];
+        match self {
+            Self::Function => function.to_vec(),
+            Self::Expression => vec!["expression", OUT],
+            Self::DayType => function.into_iter().chain(["weekdayCol"]).collect(),
+        }
+    }
+}
 
 pub fn columns(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
     let params = stage.params;
@@ -49,11 +61,11 @@ pub fn columns(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
         }
     };
     if let Some(derived) = params.either("colsByExpression", "colByExpression")? {
-        for column in derived.list(|entry| entry.fields(&["newName", "expression"]))? {
+        for column in derived.list(|entry| entry.fields(DERIVED_KEYS))? {
             result = super::columns::add(result, stage, column, "newName", "expression")?;
         }
     }
-    for renamed in params.list("renamedCols", |entry| entry.fields(&["name", "newName"]))? {
+    for renamed in params.list("renamedCols", |entry| entry.fields(RENAMED_KEYS))? {
         result = result.rename(renamed.name("name")?, renamed.name("newName")?, stage.dialect);
     }
     Ok(result)
@@ -63,18 +75,14 @@ pub fn columns(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
 fn aggregates(stage: &Stage<'_>, aggregator: Item<'_>) -> Result<Vec<Expr>> {
     let aggregator = aggregator.mapping()?.only(&["className", "params"], &["description"])?;
     let class = aggregator.need("className")?;
-    let params = |known: &[&str]| aggregator.or_empty("params").fields(known);
-    match class.choose(&class.class_name()?, AGGREGATORS)? {
-        Aggregator::Expression => {
-            let params = params(&["expression", OUT])?;
-            Ok(vec![stage.expr(params.need("expression")?)?.alias(params.name(OUT)?)])
-        }
+    let class = class.choose(&class.class_name()?, AGGREGATORS)?;
+    let params = aggregator.or_empty("params").fields(&class.params())?;
+    match class {
+        Aggregator::Expression => Ok(vec![stage.expr(params.need("expression")?)?.alias(params.name(OUT)?)]),
         Aggregator::Function => {
-            let params = params(FUNCTION_PARAMS)?;
             Ok(vec![accumulate(params, operand(stage, params.need(IN)?)?)?.alias(params.name(OUT)?)])
         }
         Aggregator::DayType => {
-            let params = params(&[FUNCTION_PARAMS, &["weekdayCol"]].concat())?;
             let (value, name) = (operand(stage, params.need(IN)?)?, params.name(OUT)?);
             let weekday =
                 params.get("weekdayCol").map_or(Ok(Expr::column("is_weekday")), |item| stage.column_of(item))?;
@@ -106,7 +114,7 @@ fn accumulate(params: Fields<'_>, value: Expr) -> Result<Expr> {
 pub fn functions(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
     let aggregations = stage.params.filled("aggregations").ok_or_else(|| stage.params.missing("aggregations"))?;
     let aggregates = aggregations.list(|entry| {
-        let entry = entry.fields(&["column", "function", "alias"])?;
+        let entry = entry.fields(AGGREGATION_KEYS)?;
         let function =
             entry.need("function")?.choice(&["sum", "count", "avg", "min", "max"].map(|name| (name, name)))?;
         Ok(unary(function, operand(stage, entry.need("column")?)?).alias(entry.name("alias")?))

@@ -7,6 +7,7 @@ use super::{INS, Stage};
 use crate::item::{Fields, Item};
 use crate::shorthand::{Steps, all, binary, qualified, star_of};
 
+pub const TABLE_KEYS: &[&str] = &["table", "alias", "joinType", "joinExpression"];
 const KINDS: &[(&str, JoinKind)] = &[
     ("inner", JoinKind::Inner),
     ("left", JoinKind::Left),
@@ -74,9 +75,7 @@ pub fn on_unaliased(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
 
 pub fn tables(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
     let mut joined = input.alias(stage.params.name_or("alias", "a")?);
-    for join in
-        stage.params.need("tables")?.list(|entry| entry.fields(&["table", "alias", "joinType", "joinExpression"]))?
-    {
+    for join in stage.params.need("tables")?.list(|entry| entry.fields(TABLE_KEYS))? {
         let table = stage.table_expression(join.need("table")?)?.alias(join.name("alias")?);
         let kind = kind_of(&join.need("joinType")?)?;
         let criteria = match join.filled("joinExpression") {

@@ -17,6 +17,9 @@ use std::pin::Pin;
 use headrace_plan::{Relation, Result};
 pub use stage::Stage;
 
+pub use self::group_by::AGGREGATORS;
+use crate::advice::like;
+
 pub struct Class {
     pub name: &'static str,
     pub params: &'static [&'static str],
@@ -51,6 +54,19 @@ const IN: &str = "inputCol";
 const INS: &str = "inputCols";
 const OUT: &str = "outputCol";
 
+pub const NEW_COLUMN: &[&str] = &["name", "expr"];
+
+/// The parameters that are lists of mappings, each with its entries' keys.
+pub const LISTS: &[(&str, &[&str])] = &[
+    ("aggregations", group_by::AGGREGATION_KEYS),
+    ("colByExpression", group_by::DERIVED_KEYS),
+    ("colsByExpression", group_by::DERIVED_KEYS),
+    ("renamedCols", group_by::RENAMED_KEYS),
+    ("rules", second_order::RULE_KEYS),
+    ("tables", joins::TABLE_KEYS),
+    ("valueMappings", columns::MAPPING_KEYS),
+];
+
 const SQL: Class = Class { name: "SQL", params: &["statement"], build: Build::Query(queries::statement) };
 const FILTER: Class =
     plain("FilterByExpr", &["expression"], |input, stage| filters::by_expr(input, stage, "expression"));
@@ -71,7 +87,14 @@ pub const SHORT_FORMS: &[Class] = &[
     Class { name: "sql", params: &["sql"], build: Build::Query(queries::short) },
     plain("filter", &["filter"], |input, stage| filters::by_expr(input, stage, "filter")),
     plain("add_column", &["add_column"], |input, stage| {
-        columns::add(input, stage, stage.params.need("add_column")?.fields(&["name", "expr"])?, "name", "expr")
+        let column = stage.params.need("add_column")?.fields(NEW_COLUMN);
+        columns::add(
+            input,
+            stage,
+            column.map_err(like("add_column: {name: gross, expr: amount * 1.1}"))?,
+            "name",
+            "expr",
+        )
     }),
     plain("rename", &["rename"], columns::rename_each),
     plain("drop", &["drop"], |input, stage| columns::drop(input, stage, "drop")),

@@ -8,7 +8,7 @@ use crate::shorthand::{Steps, all, binary, double, unary, when, within};
 use crate::spans::split_at_commas;
 
 const DAYS: &str = "_days_between";
-const RULE_KEYS: &[&str] = &[
+pub const RULE_KEYS: &[&str] = &[
     "name",
     "features",
     "aggregations",

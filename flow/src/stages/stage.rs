@@ -8,6 +8,7 @@ use crate::item::{Fields, Item};
 use crate::pipeline::Context;
 use crate::scope::Scope;
 use crate::shorthand::{Steps, column, same_name};
+use crate::yaml::Value;
 
 pub struct Stage<'a> {
     pub params: Fields<'a>,
@@ -40,13 +41,24 @@ impl Stage<'_> {
         self.params.need(key)?.scalars(|item| self.column_of(item))
     }
 
+    /// YAML reads `a, b` as one name, which a stage that skips absent columns would pass over.
+    pub fn names(&self, key: &str) -> Result<Vec<String>> {
+        let item = self.params.need(key)?;
+        match item.value {
+            Value::Scalar(text) if text.contains(',') => {
+                Err(item.invalid(format!("Write a list of columns in brackets: `{key}: [{text}]`.")))
+            }
+            _ => item.names(),
+        }
+    }
+
     /// The names in a list that may not be empty.
     pub fn some_names(&self, key: &str) -> Result<Vec<String>> {
         let item = self.params.need(key)?;
         if item.is_empty() {
             return Err(item.invalid(format!("`{key}` needs at least one column.")));
         }
-        item.names()
+        self.names(key)
     }
 
     pub fn some_columns(&self, key: &str) -> Result<Vec<Expr>> {
