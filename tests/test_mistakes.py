@@ -144,6 +144,7 @@ MISTAKES = [
     # Projects and pipelines
     ("headrace submit examples/project", 2, "is a folder", "run `headrace apply`"),
     ("headrace submit examples/project/seeknal.yml", 2, "`input` is missing", "run `headrace apply`"),
+    (flow("tables:\n\tlanding: {}", "--timeslice 2023-07-30"), 2, "line 2", "Indent with spaces"),
     ("headrace apply", 2, "no project here", "seeknal.yml"),
     ("cd examples/project; headrace repl -e 'FROM transform.spend'", 2, "no results yet", "`headrace apply`"),
     ("cd examples/project; headrace apply -n transform.spnd", 2, "transform.spnd", "mean `transform.spend`?"),

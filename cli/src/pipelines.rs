@@ -39,7 +39,12 @@ pub fn recognise(file: &Path) -> Result<Option<(Form, String)>> {
         return Ok(None);
     }
     let text = text_file::read(file)?;
-    Ok(Form::of(&text).map(|form| (form, text)))
+    let form = Form::of(&text);
+    if form.is_none() {
+        // Broken YAML has no form, and its fault matters more than the options that a Flow does not take.
+        headrace_flow::yaml::parse(&text).map_err(|error| error.at(file.display()))?;
+    }
+    Ok(form.map(|form| (form, text)))
 }
 
 impl PipelineArgs {
