@@ -114,6 +114,7 @@ MISTAKES = [
     (stage("sql: |\n    SELECT 1"), 2, "line 6", "text below a `|`"),
     (stage("add_column: {name: x, expr: coalesce(amount, 0)}"), 2, "a key with no value", "Put quotes around"),
     (flow(f"```yaml\n{ORDERS}```"), 2, "not valid YAML", "Delete the code fence"),
+    (given("\n  value:\u00a0orders"), 2, "no-break space", "type an ordinary one"),
     # Flows
     (flow("nmae: t"), 2, "`nmae` is not known", "mean `name`?"),
     (given(" orders.csv"), 2, "must be a mapping", "input: {kind: csv, value:"),

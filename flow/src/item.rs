@@ -56,6 +56,9 @@ impl<'a> Item<'a> {
     fn is_not(&self, wanted: &str) -> Error {
         let found = match self.value {
             Value::Null => "null".to_owned(),
+            Value::Scalar(text) if text.contains(":\u{a0}") => {
+                "text (a colon is followed by a no-break space; type an ordinary one)".to_owned()
+            }
             Value::Scalar(text) if text.len() <= 60 => format!("`{text}`"),
             Value::Scalar(_) => "text".to_owned(),
             Value::List(_) => "a list".to_owned(),
