@@ -96,6 +96,7 @@ impl Engine {
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(Arc::clone(&self.runtime));
         crate::interruption::interruptible(headrace_operators::install(builder, mode))
             .with_query_planner(Arc::new(headrace_udf::PythonPlanner))
+            .with_optimizer_rule(Arc::new(headrace_storage::UsedParts))
             .with_physical_optimizer_rule(Arc::new(GuardFilters))
     }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, StructArray};
 use arrow::compute::nullif;
+use datafusion::logical_expr::Expr;
 use headrace_plan::{DataType, Error, Result, StructField};
 
 use crate::errors::OrError;
-use crate::kernel::{Kernel, body};
+use crate::kernel::{Kernel, KernelUdf, body};
 use crate::types::{item_field, sql_name};
 use crate::{Family, Semantics, Typed};
 
@@ -51,6 +52,13 @@ pub fn field_at(base: Typed, index: usize, semantics: &Semantics) -> Result<Type
     let field_type = fields_of(&base.data_type)?[index].data_type.clone();
     let result = if matches!(base.data_type, DataType::Array(_)) { DataType::array(field_type) } else { field_type };
     FIELD.call_with(&index, vec![base], result, semantics)
+}
+
+/// What [`field_at`] was given, if it made `expr`.
+pub fn as_field(expr: &Expr) -> Option<(&Expr, usize)> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let kernel = KernelUdf::of(&call.func).filter(|kernel| kernel.is(&FIELD))?;
+    Some((call.args.first()?, kernel.setup().parameters().ok()?))
 }
 
 fn fields_of(base: &DataType) -> Result<&[StructField]> {

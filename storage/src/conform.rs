@@ -55,7 +55,7 @@ impl Conformer {
 
     fn conform_struct(&self, array: &StructArray, fields: &[StructField], stored: &StoredName) -> Result<ArrayRef> {
         let column = |(position, field): (usize, &StructField)| {
-            let name = stored.children.get(position).cloned().unwrap_or_else(|| StoredName::plain(&field.name));
+            let name = stored.child(position, &field.name);
             match name.find(array.fields(), self.case_sensitive)? {
                 Some(found) => self.conform(array.column(found), &field.data_type, &name),
                 None => Ok(new_null_array(&to_arrow(&field.data_type), array.len())),

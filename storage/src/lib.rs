@@ -43,6 +43,6 @@ pub use location::Location;
 pub use names::StoredName;
 pub use open::{FILE_LABELS, matching_files, open_files};
 pub use prune::{Bounds, Pruner};
-pub use scan::{BytesPerTask, FILTERED_ROWS, FileScanExec, SKIPPED_ROWS, ScanCodec};
+pub use scan::{BytesPerTask, FILTERED_ROWS, FileScanExec, SKIPPED_ROWS, ScanCodec, UsedParts};
 pub use stores::{Stores, io_error, store_error, without_queries};
 pub use table::{FILE_ID_COLUMN, FileTable, ROW_INDEX_COLUMN};

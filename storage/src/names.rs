@@ -20,6 +20,11 @@ impl StoredName {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
+    /// The part at `position`, which the table calls `name`.
+    pub(crate) fn child(&self, position: usize, name: &str) -> Self {
+        self.children.get(position).cloned().unwrap_or_else(|| Self::plain(name))
+    }
+
     /// The position of this column among a file's `fields`.
     pub(crate) fn find(&self, fields: &Fields, case_sensitive: bool) -> Result<Option<usize>> {
         let ids = || fields.iter().map(|field| field.metadata().get(PARQUET_FIELD_ID_META_KEY));
@@ -40,5 +45,9 @@ impl StoredName {
 }
 
 pub(crate) fn same_name(a: &str, b: &str, case_sensitive: bool) -> bool {
-    a == b || !case_sensitive && a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+    match case_sensitive {
+        true => a == b,
+        false if a.is_ascii() && b.is_ascii() => a.eq_ignore_ascii_case(b),
+        false => a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase)),
+    }
 }

@@ -43,6 +43,8 @@ pub struct FileTable {
     pub(crate) origins: Vec<Origin>,
     pub(crate) data_fields: Vec<Field>,
     pub(crate) stored_names: Vec<StoredName>,
+    /// For each of `data_fields`, once the optimiser has found them.
+    pub(crate) used_parts: Vec<scan::Parts>,
     pub(crate) partition_fields: Vec<Field>,
     pub(crate) index: Arc<dyn FileIndex>,
     pub(crate) semantics: Semantics,
@@ -86,6 +88,7 @@ impl FileTable {
             origins,
             data_fields,
             stored_names,
+            used_parts: Vec::new(),
             partition_fields,
             index,
             semantics: semantics.clone(),

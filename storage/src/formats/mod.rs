@@ -15,12 +15,14 @@ use headrace_plan::settings::{self, Setting};
 use headrace_plan::{Error, Field, Result};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::orc::machine_zone;
 pub(crate) use self::reader::{Dropped, Reader};
 use crate::conform::Conformer;
 use crate::format::{FileFormat, Format};
 use crate::index::DataFile;
 use crate::location::Location;
 use crate::names::StoredName;
+use crate::scan::Parts;
 use crate::stores::Stores;
 
 /// What a scan wants from each file.
@@ -35,6 +37,8 @@ pub(crate) struct Request {
     pub shown: usize,
     /// One for each wanted column.
     pub stored_names: Vec<StoredName>,
+    /// By wanted column. Where any parts are listed, the others may be left NULL.
+    pub used_parts: Vec<Parts>,
     /// Whether each row's position in its file follows the columns that are shown.
     pub row_index: bool,
     pub settings: ReadSettings,

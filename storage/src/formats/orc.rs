@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Schema, TimeUnit, TimestampMicrosecondType};
 use bytes::Bytes;
 use chrono::{DateTime, Local, TimeZone};
+use chrono_tz::Tz;
 use headrace_functions::time::zone::Zone;
 use headrace_functions::types::from_arrow;
 use headrace_plan::{DataType, Error, Field, Result, StructField};
@@ -143,14 +144,20 @@ fn find_columns(request: &Request, schema: &Schema) -> Result<Vec<Option<usize>>
 fn conformer(footer: &proto::Footer, case_sensitive: bool) -> Result<Conformer> {
     let is_hybrid = footer.calendar() != CalendarKind::ProlepticGregorian;
     let calendar = if is_hybrid { Calendar::Hybrid(Zone::parse("UTC")?) } else { Calendar::Proleptic };
+    let zone = machine_zone().and_then(|zone| Zone::lookup(zone.name()));
     let leaf_rule = move |array: ArrayRef, to: &DataType| {
         if *array.data_type() != NANOSECONDS || !to.is_timestamp() {
             return calendar.rebase(array);
         }
+        let is_instant = *to == DataType::Timestamp;
         let convert = |nanos: i128| {
-            let written = nanos.div_euclid(1000) as i64;
+            let written = i64::try_from(nanos).map_or_else(|_| nanos.div_euclid(1000) as i64, |n| n.div_euclid(1000));
             let local = if is_hybrid { rebase_local(written).unwrap_or(written) } else { written };
-            if *to == DataType::Timestamp { on_this_machine(local) } else { local }
+            match zone {
+                _ if !is_instant => local,
+                Some(zone) => zone.to_instant(local),
+                None => in_unnamed_zone(local),
+            }
         };
         let micros = array.as_primitive::<Decimal128Type>().unary::<_, TimestampMicrosecondType>(convert);
         Ok(Arc::new(micros.with_data_type(ArrowType::Timestamp(TimeUnit::Microsecond, None))) as ArrayRef)
@@ -158,8 +165,14 @@ fn conformer(footer: &proto::Footer, case_sensitive: bool) -> Result<Conformer> 
     Ok(Conformer { case_sensitive, leaf_rule: Arc::new(leaf_rule) })
 }
 
-/// ORC's timestamps are wall-clock times, which Spark reads in the machine's zone and not the session's.
-fn on_this_machine(local: i64) -> i64 {
+/// Spark writes and reads ORC's wall-clock times in the machine's zone, not the session's.
+pub(crate) fn machine_zone() -> Option<Tz> {
+    let name = std::env::var("TZ").or_else(|_| iana_time_zone::get_timezone()).ok()?;
+    name.trim_start_matches(':').parse().ok()
+}
+
+/// For a machine whose zone is given as a file or a rule. It is far slower.
+fn in_unnamed_zone(local: i64) -> i64 {
     let Some(time) = DateTime::from_timestamp_micros(local).map(|time| time.naive_utc()) else { return local };
     let offset =
         Local.offset_from_local_datetime(&time).earliest().unwrap_or_else(|| Local.offset_from_utc_datetime(&time));

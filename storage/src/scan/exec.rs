@@ -26,7 +26,7 @@ use itertools::Itertools;
 use super::{ScanSpec, stream};
 
 /// Begins an encoded scan. The number is the encoding's version.
-const TAG: &[u8] = b"FileScan2";
+const TAG: &[u8] = b"FileScan3";
 
 /// Reads the splits that the rows of its one child describe, partition for partition.
 #[derive(Debug, Clone)]

@@ -2,6 +2,7 @@
 
 mod estimate;
 mod exec;
+mod parts;
 mod sieve;
 mod split;
 mod stream;
@@ -19,6 +20,8 @@ use headrace_plan::{Error, Field, Result};
 use serde::{Deserialize, Serialize};
 
 pub use exec::{FileScanExec, ScanCodec};
+pub(crate) use parts::Parts;
+pub use parts::UsedParts;
 pub(crate) use sieve::{Rows, Sieve, Test};
 pub(crate) use split::{Split, balance};
 
@@ -121,6 +124,7 @@ fn assign_columns(
         format: table.format.clone(),
         fields: table.data_fields.clone(),
         stored_names: wanted.iter().map(|&column| table.stored_names[column].clone()).collect(),
+        used_parts: wanted.iter().map(|&column| table.used_parts.get(column).cloned().unwrap_or_default()).collect(),
         wanted,
         shown,
         row_index: origins().any(|origin| origin == Origin::RowIndex),

@@ -96,7 +96,10 @@ impl Column {
             Decoder::Arrow(batches, next) if rows.start - next <= MOST_WINDOWS_PASSED * window_rows => (batches, next),
             _ => {
                 let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input.clone(), file.metadata.clone())
-                    .with_projection(ProjectionMask::roots(file.metadata.parquet_schema(), [root]))
+                    .with_projection(ProjectionMask::leaves(
+                        file.metadata.parquet_schema(),
+                        file.leaves([self.position]),
+                    ))
                     .with_row_groups(vec![group])
                     .with_batch_size(window_rows);
                 let builder = if rows.start > 0 { builder.with_offset(rows.start) } else { builder };

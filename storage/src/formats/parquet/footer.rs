@@ -10,6 +10,7 @@ use headrace_functions::time::zone::Zone;
 use headrace_functions::types::from_arrow_schema;
 use headrace_plan::settings::{PARQUET_DATETIME_REBASE, PARQUET_INT96_REBASE};
 use headrace_plan::{DataType, Error, Field, Result};
+use itertools::Itertools;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::MetadataFetch;
@@ -19,7 +20,7 @@ use parquet::errors::ParquetError;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
-use super::{cache, unreadable};
+use super::{cache, leaves, unreadable};
 use crate::conform::{Conformer, map_leaves};
 use crate::formats::Request;
 use crate::formats::calendar::Calendar;
@@ -37,6 +38,8 @@ pub(crate) struct ParquetFile {
     pub(super) metadata: ArrowReaderMetadata,
     /// For each wanted column, its position among the file's top-level columns.
     pub(super) roots: Vec<Option<usize>>,
+    /// For each wanted column, the leaf columns that are read of it.
+    leaves: Vec<Vec<usize>>,
     pub(super) conformer: Conformer,
     pub(super) types: Vec<DataType>,
 }
@@ -124,11 +127,12 @@ impl ParquetFile {
         let conformer = conformer(&metadata, request)?;
         let schema = Arc::new(decoding_schema(&metadata)?);
         let roots = request.stored_names.iter().map(|name| name.find(schema.fields(), conformer.case_sensitive));
-        let roots = roots.collect::<Result<_>>()?;
+        let roots = roots.collect::<Result<Vec<_>>>()?;
+        let leaves = leaves::wanted(request, schema.fields(), &roots)?;
         let options = ArrowReaderOptions::new().with_schema(schema);
         let metadata = ArrowReaderMetadata::try_new(metadata, options).map_err(unreadable)?;
         let types = request.wanted_fields().into_iter().map(|field| field.data_type).collect();
-        Ok(Self { input, metadata, roots, conformer, types })
+        Ok(Self { input, metadata, roots, leaves, conformer, types })
     }
 
     /// Reads the page index, if there is one.
@@ -156,10 +160,7 @@ impl ParquetFile {
 
     /// The positions of the leaf columns that make up these wanted columns.
     pub(super) fn leaves(&self, columns: impl IntoIterator<Item = usize>) -> Vec<usize> {
-        let schema = self.metadata.parquet_schema();
-        let mut is_wanted = vec![false; schema.root_schema().get_fields().len()];
-        columns.into_iter().filter_map(|column| self.roots[column]).for_each(|root| is_wanted[root] = true);
-        (0..schema.num_columns()).filter(|&leaf| is_wanted[schema.get_column_root_idx(leaf)]).collect()
+        columns.into_iter().flat_map(|column| &self.leaves[column]).copied().sorted_unstable().dedup().collect()
     }
 
     /// About how many bytes a wanted column's values take.
@@ -172,7 +173,7 @@ impl ParquetFile {
     /// The one leaf of a wanted column that is not nested.
     pub(super) fn flat_leaf(&self, column: usize) -> Option<usize> {
         let is_flat = !self.metadata.schema().field(self.roots[column]?).data_type().is_nested();
-        self.leaves([column]).first().copied().filter(|_| is_flat)
+        self.leaves[column].first().copied().filter(|_| is_flat)
     }
 
     /// For each row group, about how many values a wanted column's dictionary has, and the group's rows.
@@ -224,7 +225,7 @@ impl ParquetFile {
 
     fn converter(&self, column: usize) -> Option<(StatisticsConverter<'_>, usize)> {
         let field = self.metadata.schema().fields().get(self.roots[column]?)?;
-        let &[leaf] = self.leaves([column]).as_slice() else { return None };
+        let leaf = self.flat_leaf(column)?;
         let schema = self.metadata.parquet_schema();
         // Old writers ordered bytes as if they were signed, and INT96 has no order.
         let is_old =
@@ -232,7 +233,7 @@ impl ParquetFile {
         let is_ordered = match schema.column(leaf).physical_type() {
             PhysicalType::INT96 => false,
             PhysicalType::BYTE_ARRAY | PhysicalType::FIXED_LEN_BYTE_ARRAY => !self.row_groups().iter().any(is_old),
-            _ => !field.data_type().is_nested(),
+            _ => true,
         };
         let converter = StatisticsConverter::from_column_index(leaf, field, schema).ok().filter(|_| is_ordered)?;
         Some((converter.with_missing_null_counts_as_zero(false), leaf))

@@ -5,6 +5,7 @@ mod coded;
 mod column;
 mod footer;
 mod group;
+mod leaves;
 mod rows;
 mod runs;
 

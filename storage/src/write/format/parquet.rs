@@ -1,20 +1,26 @@
 //! Parquet files as Spark lays them out, with each column's encoding chosen from the first rows.
 
-use std::collections::HashSet;
+mod flat;
+mod groups;
+mod pages;
+mod runs;
+mod values;
+
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef, IntervalUnit, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::error::Result;
+use hashbrown::HashSet;
 use headrace_plan::Field;
-use parquet::arrow::ArrowWriter;
+use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::schema::types::ColumnPath;
 
+use self::groups::GroupWriter;
 use super::statistics::DeltaStatistics;
 use super::{Compression, Encoder};
 use crate::spark_schema::{self, PARQUET_FOOTER_KEY};
@@ -22,10 +28,11 @@ use crate::write::sink::Sink;
 
 /// The rows of a file that decide its encodings.
 pub(in crate::write) const SAMPLE_ROWS: usize = 4096;
-const ROW_GROUP_BYTES: usize = 128 << 20;
+/// Values drawn evenly from as many as a dictionary holds repeat about this rarely in a sample.
+const VALUES_PER_REPEAT: usize = 64;
 
 pub(super) struct ParquetEncoder {
-    writer: ArrowWriter<Sink>,
+    writer: GroupWriter,
     /// The schema to relabel batches with, if it is not their own.
     relabelled: Option<SchemaRef>,
     statistics: Option<DeltaStatistics>,
@@ -44,7 +51,7 @@ impl ParquetEncoder {
         let mut properties = WriterProperties::builder()
             .set_compression(codec(compression))
             .set_coerce_types(true)
-            .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+            .set_offset_index_disabled(true)
             .set_write_batch_size(8192)
             .set_data_page_row_count_limit(65_536)
             .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -52,14 +59,11 @@ impl ParquetEncoder {
                 PARQUET_FOOTER_KEY.to_owned(),
                 spark_schema::to_json(fields),
             )]));
-        for (field, column) in schema.fields().iter().zip(sample.columns()) {
-            if field.data_type().is_nested() {
-                continue;
-            }
-            let column = column.slice(0, column.len().min(SAMPLE_ROWS));
-            let path = ColumnPath::new(vec![field.name().clone()]);
+        let leaves = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema)?;
+        for (leaf, column) in leaves.columns().iter().zip(sample.columns().iter().flat_map(leaf_values)) {
+            let (column, path) = (column.slice(0, column.len().min(SAMPLE_ROWS)), leaf.path().clone());
             properties = properties.set_column_dictionary_enabled(path.clone(), repeats_often(&column)?);
-            if statistics_columns.is_none() && !bounds_can_prune(&column) {
+            if statistics_columns.is_none() && (leaf.max_rep_level() > 0 || !bounds_can_prune(&column)) {
                 properties = properties.set_column_statistics_enabled(path, EnabledStatistics::None);
             }
         }
@@ -68,7 +72,7 @@ impl ParquetEncoder {
             .with_schema_root("spark_schema".to_owned())
             .with_skip_arrow_metadata(true);
         Ok(Self {
-            writer: ArrowWriter::try_new_with_options(sink, Arc::clone(&schema), options)?,
+            writer: GroupWriter::new(sink, Arc::clone(&schema), options)?,
             relabelled: (schema.fields() != sample.schema_ref().fields()).then_some(schema),
             statistics: statistics_columns.map(|columns| DeltaStatistics::new(fields, columns)),
         })
@@ -113,12 +117,25 @@ fn codec(compression: Compression) -> Codec {
     }
 }
 
-/// A dictionary costs a hash per value, which pays only where most values are repeats.
+/// In the order of a file's columns.
+fn leaf_values(array: &ArrayRef) -> Vec<ArrayRef> {
+    match array.data_type() {
+        ArrowType::List(_) => leaf_values(array.as_list::<i32>().values()),
+        ArrowType::Map(..) => array.as_map().entries().columns().iter().flat_map(leaf_values).collect(),
+        ArrowType::Struct(_) => array.as_struct().columns().iter().flat_map(leaf_values).collect(),
+        _ => vec![Arc::clone(array)],
+    }
+}
+
+/// Codes are smaller than values and quicker to compress, but a dictionary is wasted on a column that outgrows it.
 fn repeats_often(sample: &ArrayRef) -> Result<bool> {
     let converter = RowConverter::new(vec![SortField::new(sample.data_type().clone())])?;
     let rows = converter.convert_columns(std::slice::from_ref(sample))?;
-    let distinct = rows.iter().collect::<HashSet<_>>().len();
-    Ok(distinct * 2 <= sample.len() - sample.logical_null_count())
+    let (nulls, distinct) = (sample.logical_null_count(), rows.iter().collect::<HashSet<_>>().len());
+    let values = sample.len() - nulls;
+    let repeats = (values + usize::from(nulls > 0)).saturating_sub(distinct);
+    // A sample that is not full is the whole file, in which a dictionary pays only if most values are repeats.
+    Ok(repeats > 0 && repeats * if sample.len() < SAMPLE_ROWS { 2 } else { VALUES_PER_REPEAT } >= values)
 }
 
 /// Whether a row group's least and greatest value are worth finding. Text is slow to compare, and

@@ -4,7 +4,7 @@
 //! does not read, so only its protobuf definitions are used here.
 
 mod column;
-mod runs;
+pub(super) mod runs;
 
 use std::io::Write;
 
@@ -19,6 +19,7 @@ use orc_rust::proto::{self, CalendarKind, CompressionKind};
 
 use self::column::Column;
 use super::{Compression, Encoder};
+use crate::formats::machine_zone;
 use crate::write::sink::Sink;
 
 const MAGIC: &str = "ORC";
@@ -70,12 +71,6 @@ impl OrcEncoder {
         }
         Ok(self.offset - start)
     }
-}
-
-/// Spark writes and reads ORC's wall-clock times in the machine's zone, not the session's.
-fn machine_zone() -> Option<Tz> {
-    let name = std::env::var("TZ").or_else(|_| iana_time_zone::get_timezone()).ok()?;
-    name.trim_start_matches(':').parse().ok()
 }
 
 fn compress(block: &[u8], kind: CompressionKind) -> Result<Option<Vec<u8>>> {

@@ -4,7 +4,7 @@ const MIN_RUN: usize = 3;
 const MAX_RUN: usize = 130;
 const MAX_LITERALS: usize = 128;
 
-pub(super) fn put_varint(out: &mut Vec<u8>, mut value: u128) {
+pub(in crate::write::format) fn put_varint(out: &mut Vec<u8>, mut value: u128) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;
