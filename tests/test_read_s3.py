@@ -13,6 +13,7 @@ import pytest
 from deltalake import write_deltalake
 from harness import Cluster, Headrace
 from reading import select
+from services import free_port
 
 NUMBERS = random.Random(3).sample(range(2**50), 400_000)
 TOTALS = [(len(NUMBERS), sum(n % 1000 for n in NUMBERS))]
@@ -73,6 +74,18 @@ def test_bad_credentials(lake, tmp_path):
     message = Headrace(tmp_path, conf=lake.conf | {"spark.hadoop.fs.s3a.secret.key": "hush-hush"}).error(query)
     assert "refused access" in message
     assert "hush" not in message
+
+
+def test_a_wrong_bucket_endpoint_or_key_says_what_to_check(lake, tmp_path):
+    client, query = (
+        Headrace(tmp_path, conf=lake.conf | {"headrace.store.retries": 0}),
+        "SELECT * FROM csv.`s3://pond/x`",
+    )
+    assert "The bucket `pond` does not exist" in client.error(query)
+    for endpoint in [f"http://127.0.0.1:{free_port()}", lake.endpoint.removeprefix("http://")]:
+        assert "Check the endpoint" in client.error(query, conf={"spark.hadoop.fs.s3a.endpoint": endpoint})
+    half = {name: value for name, value in lake.conf.items() if "secret" not in name}
+    assert "AWS_SECRET_ACCESS_KEY" in Headrace(tmp_path, conf=half).error(query)
 
 
 def test_passing_failures_are_retried(lake, tmp_path):

@@ -11,6 +11,7 @@ use headrace_plan::settings::{self, Setting};
 use headrace_plan::{Error, Result, Settings};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::client::{HttpError, HttpErrorKind};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::{ClientConfigKey, ObjectStore, RetryConfig};
@@ -20,6 +21,9 @@ use url::{Position, Url};
 use crate::confinement;
 use crate::location::Location;
 use crate::replies::Connector;
+
+/// Where a client without credentials asks Amazon's metadata service for some.
+const METADATA_TOKEN_PATH: &str = "/latest/api/token";
 
 /// Makes each bucket's client when it is first used. Settings win over environment variables.
 pub struct Stores {
@@ -145,6 +149,11 @@ impl Stores {
 
 /// Without any credentials the client asks the machine's metadata service, which the user may forbid.
 fn check_s3_credentials(builder: &AmazonS3Builder, bucket: &str) -> Result<()> {
+    let [has_id, has_secret] = [AmazonS3ConfigKey::AccessKeyId, AmazonS3ConfigKey::SecretAccessKey]
+        .map(|key| builder.get_config_value(&key).is_some());
+    if has_id != has_secret {
+        return Err(no_s3_credentials(bucket));
+    }
     let has_source = [
         AmazonS3ConfigKey::AccessKeyId,
         AmazonS3ConfigKey::WebIdentityTokenFile,
@@ -159,11 +168,15 @@ fn check_s3_credentials(builder: &AmazonS3Builder, bucket: &str) -> Result<()> {
     if has_source || is_anonymous || may_ask_machine {
         return Ok(());
     }
-    Err(Error::invalid(format!(
+    Err(no_s3_credentials(bucket))
+}
+
+fn no_s3_credentials(bucket: &str) -> Error {
+    Error::invalid(format!(
         "There are no credentials for the bucket `{bucket}`. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or `{}` and `{}`.",
         settings::S3_ACCESS_KEY.name,
         settings::S3_SECRET_KEY.name
-    )))
+    ))
 }
 
 /// Explains a store's failure at `location`.
@@ -171,12 +184,26 @@ pub fn store_error(location: &Location, error: object_store::Error) -> Error {
     if let Some(refusal) = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<Error>()) {
         return refusal.clone();
     }
-    match error {
+    let causes = || std::iter::successors(Some::<&dyn std::error::Error>(&error), |cause| cause.source());
+    let request = causes().find_map(|cause| cause.downcast_ref::<HttpError>());
+    // The library keeps a reply's code and a request's address only in its messages.
+    let (text, url) = (error.to_string(), location.url());
+    let bucket = url.host_str().unwrap_or_default();
+    match &error {
+        _ if text.contains("<Code>NoSuchBucket</Code>") => {
+            Error::failed(format!("The bucket `{bucket}` does not exist. Check its name and the endpoint."))
+        }
+        _ if text.contains(METADATA_TOKEN_PATH) => no_s3_credentials(bucket),
+        _ if request.is_some_and(|request| request.kind() == HttpErrorKind::Connect) => Error::failed(format!(
+            "The store of `{location}` cannot be reached: {}. Check the endpoint, which is https unless it starts \
+             with http://.",
+            without_queries(&causes().last().map(ToString::to_string).unwrap_or_default())
+        )),
         object_store::Error::NotFound { .. } => missing_file(location),
         object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => {
             Error::failed(format!("The store refused access to `{location}`. Check the credentials and their rights."))
         }
-        error => Error::failed(format!("The store failed at `{location}`: {}", without_queries(&error.to_string()))),
+        _ => Error::failed(format!("The store failed at `{location}`: {}", without_queries(&text))),
     }
 }
 
