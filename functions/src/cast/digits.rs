@@ -17,6 +17,16 @@ impl Digits {
     /// Of the magnitude of a finite double.
     pub fn of_double(value: f64) -> Self {
         let value = value.abs();
+        // Only one decimal of up to 15 digits reads back as a double, and most have few places.
+        let millionths = (value * 1e6 + 0.5) as i64;
+        if (1e-3..1e9).contains(&value) && millionths as f64 / 1e6 == value {
+            let (millionths, hundredths) = (millionths as u64, millionths as u64 / 10_000);
+            return if hundredths * 10_000 == millionths {
+                Self::new(hundredths, -2)
+            } else {
+                Self::new(millionths, -6)
+            };
+        }
         let shortest = (1e-3..1e15).contains(&value).then(|| Self::read(ryu::Buffer::new().format_finite(value)));
         shortest.filter(|digits| digits.significand < 10_u64.pow(15)).unwrap_or_else(|| {
             let (biased, fraction) = ((value.to_bits() >> 52) as i32, value.to_bits() & ((1 << 52) - 1));
@@ -83,14 +93,10 @@ impl Digits {
         if bits < 120 {
             let [rest, unit, margin] =
                 parts.map(|(factor, fives, twos)| (i128::from(factor) * 5_i128.pow(fives as u32)) << twos);
-            let word = if bits < 32 {
-                32
-            } else if bits < 64 {
-                64
-            } else {
-                128
-            };
-            Self::divide(estimate, small_steps(rest, unit, margin, word))
+            if bits >= 64 {
+                return Self::divide(estimate, wide_steps(rest, unit, margin));
+            }
+            Self::divide(estimate, word_steps(rest as i64, unit as i64, margin as i64, if bits < 32 { 32 } else { 64 }))
         } else {
             let [rest, unit, margin] =
                 parts.map(|(factor, fives, twos)| (BigUint::from(5_u8).pow(fives as u32) * factor) << twos);
@@ -124,8 +130,23 @@ struct Step {
 }
 
 /// Java divides in 32 or 64 bits when the operands fit, where the margin can overflow and end it.
-fn small_steps(mut rest: i128, unit: i128, mut margin: i128, word: u32) -> impl FnMut() -> Step {
-    let wrap = move |value: i128| (value << (128 - word)) >> (128 - word);
+fn word_steps(mut rest: i64, unit: i64, mut margin: i64, word: u32) -> impl FnMut() -> Step {
+    let wrap = move |value: i64| (value << (64 - word)) >> (64 - word);
+    let ten_units = unit * 10;
+    move || {
+        let digit = rest as u64 / unit as u64;
+        rest = (rest - digit as i64 * unit) * 10;
+        margin = wrap(margin.wrapping_mul(10));
+        Step {
+            digit,
+            low: margin <= 0 || rest < margin,
+            high: margin <= 0 || wrap(rest.wrapping_add(margin)) > ten_units,
+            rest_to_half: wrap(rest.wrapping_mul(2).wrapping_sub(ten_units)).cmp(&0),
+        }
+    }
+}
+
+fn wide_steps(mut rest: i128, unit: i128, mut margin: i128) -> impl FnMut() -> Step {
     let ten_units = unit * 10;
     move || {
         // Dividing 128 bits is slow, and the digit has only four bits.
@@ -136,14 +157,8 @@ fn small_steps(mut rest: i128, unit: i128, mut margin: i128, word: u32) -> impl 
             digit |= u64::from(fits) << bit;
         }
         rest *= 10;
-        margin = wrap(margin * 10);
-        let reaches_above = if word == 128 { rest + margin >= ten_units } else { wrap(rest + margin) > ten_units };
-        Step {
-            digit,
-            low: margin <= 0 || rest < margin,
-            high: margin <= 0 || reaches_above,
-            rest_to_half: wrap(rest * 2 - ten_units).cmp(&0),
-        }
+        margin *= 10;
+        Step { digit, low: rest < margin, high: rest + margin >= ten_units, rest_to_half: (rest * 2).cmp(&ten_units) }
     }
 }
 

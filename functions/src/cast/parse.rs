@@ -138,7 +138,34 @@ impl Cursor<'_> {
 
     /// The microseconds in the digits after a point.
     fn fraction(&mut self) -> i64 {
-        self.digits().iter().chain(b"000000").take(6).fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'))
+        let places = [100_000, 10_000, 1000, 100, 10, 1];
+        self.digits().iter().zip(places).map(|(digit, place)| i64::from(digit - b'0') * place).sum()
+    }
+
+    /// `yyyy-mm-dd hh:mm:ss[.fraction]`, as days and microseconds. It is most timestamps, and needs no searching.
+    #[inline]
+    fn full_date_and_time(&mut self) -> Option<(i64, i64)> {
+        let text: &[u8; 19] = self.0.as_bytes().first_chunk()?;
+        let pairs = [0, 2, 5, 8, 11, 14, 17].map(|at| [text[at].wrapping_sub(b'0'), text[at + 1].wrapping_sub(b'0')]);
+        let greatest_digit = pairs.iter().fold(0, |most, [tens, ones]| most.max(*tens).max(*ones));
+        let [century, year, month, day, hour, minute, second] =
+            pairs.map(|[tens, ones]| i64::from(tens) * 10 + i64::from(ones));
+        let has_marks = [text[4], text[7], text[13], text[16]] == *b"--::" && matches!(text[10], b' ' | b'T');
+        if !has_marks || greatest_digit > 9 || hour > 23 || minute > 59 || second > 59 {
+            return None;
+        }
+        let days = Civil::new(century * 100 + year, month, day)?.to_days();
+        self.0 = &self.0[text.len()..];
+        let fraction = if self.eat('.') { self.fraction() } else { 0 };
+        Some((days, hour * MICROS_PER_HOUR + minute * MICROS_PER_MINUTE + second * MICROS_PER_SECOND + fraction))
+    }
+
+    /// Any timestamp's, of which the day may be missing.
+    fn date_and_time(&mut self) -> Option<(Option<i64>, i64)> {
+        let is_only_time = self.eat('T') || self.0.bytes().take(3).any(|byte| byte == b':');
+        let days = if is_only_time { None } else { Some(self.date(6)?) };
+        let has_time = is_only_time || self.eat(' ') || self.eat('T');
+        Some((days, if has_time { self.time()? } else { self.0.is_empty().then_some(0)? }))
     }
 
     /// `[+-]yyyy[-[m]m[-[d]d]]`, as days since 1970. Only a whole date may have text after it.
@@ -181,11 +208,15 @@ struct TimestampParts {
 #[inline]
 fn parse_timestamp_parts(text: &str) -> Option<TimestampParts> {
     let mut cursor = Cursor(trim(text));
-    let is_only_time = cursor.eat('T') || cursor.0.bytes().take(3).any(|byte| byte == b':');
-    let days = if is_only_time { None } else { Some(cursor.date(6)?) };
-    let has_time = is_only_time || cursor.eat(' ') || cursor.eat('T');
-    let micros = if has_time { cursor.time()? } else { cursor.0.is_empty().then_some(0)? };
-    let zone = if cursor.0.is_empty() { None } else { Some(Zone::lookup(trim(cursor.0))?) };
+    let (days, micros) = match cursor.full_date_and_time() {
+        Some((days, micros)) => (Some(days), micros),
+        None => cursor.date_and_time()?,
+    };
+    let zone = match cursor.0 {
+        "" => None,
+        "Z" => Some(Zone::fixed(0)),
+        name => Some(Zone::lookup(trim(name))?),
+    };
     Some(TimestampParts { days, micros, zone })
 }
 

@@ -62,7 +62,9 @@ impl CsvInference {
         self.tokens.split(record, self.kinds.len(), &self.options)?;
         for position in 0..self.kinds.len() {
             let so_far = self.kinds[position];
-            if let Some(text) = self.tokens.value(position, record, &self.options).filter(|text| !text.is_empty()) {
+            if so_far != Kind::String
+                && let Some(text) = self.tokens.value(position, record, &self.options).filter(|text| !text.is_empty())
+            {
                 self.kinds[position] = self.common(so_far, self.narrowest(text, so_far));
             }
         }
@@ -99,7 +101,9 @@ impl CsvInference {
             && let Some(digits) = whole_digits(text)
         {
             Kind::Decimal(digits)
-        } else if so_far <= Kind::Double && (java_number(text, parse_double).is_some() || is_special()) {
+        } else if so_far <= Kind::Double
+            && (is_plain_number(text) || java_number(text, parse_double).is_some() || is_special())
+        {
             Kind::Double
         } else if so_far <= Kind::Date && self.dates.as_ref().is_some_and(|dates| dates.date(text).is_some()) {
             Kind::Date
@@ -128,6 +132,13 @@ impl CsvInference {
             _ => Kind::String,
         }
     }
+}
+
+/// Digits and at most one point, which are a double whatever their value.
+fn is_plain_number(text: &str) -> bool {
+    let count = |wanted: fn(&u8) -> bool| text.bytes().filter(wanted).count();
+    let (digits, points) = (count(u8::is_ascii_digit), count(|byte| *byte == b'.'));
+    digits > 0 && points <= 1 && digits + points == text.len()
 }
 
 /// The precision of a whole number that fits a decimal.

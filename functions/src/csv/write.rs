@@ -14,6 +14,9 @@ use crate::time::zone::Zone;
 
 type Printer<'a> = Box<dyn Fn(usize, &mut String) + 'a>;
 
+/// Every character of a number, and of a date or time in its default format.
+const NUMERALS: &str = "0123456789+-.:ETZNaNInfinity";
+
 pub struct CsvWriter {
     /// Each column, with the writer of its dates or times.
     columns: Vec<(Field, Option<TimeWriter>)>,
@@ -21,6 +24,8 @@ pub struct CsvWriter {
     punctuation: Punctuation,
     /// The bytes that may make a value need quotes.
     is_special: [bool; 256],
+    /// For each column, whether its values are sure to be written as they are printed.
+    is_bare: Vec<bool>,
     line_end: String,
     null_value: String,
     /// A NULL inside a value, with the blank before it.
@@ -60,7 +65,16 @@ impl CsvWriter {
             Some(b'\r'),
         ];
         firsts.into_iter().flatten().for_each(|byte| is_special[usize::from(byte)] = true);
+        let quotes_all = flag("quoteAll", false)?;
+        let is_safe = |c: char| !is_special[c as usize] && punctuation.comment != Some(c);
+        let numerals_are_safe = !quotes_all && NUMERALS.chars().all(is_safe);
+        let has_patterns = options.iter().any(|(name, _)| name.to_lowercase().ends_with("format"));
+        let is_bare = |Field { data_type, .. }: &Field| {
+            let is_time = data_type.is_timestamp() || *data_type == DataType::Date;
+            numerals_are_safe && (data_type.is_numeric() || is_time && !has_patterns)
+        };
         Ok(Self {
+            is_bare: fields.iter().map(is_bare).collect(),
             columns: fields.iter().map(column).collect::<Result<_>>()?,
             zone,
             punctuation,
@@ -70,7 +84,7 @@ impl CsvWriter {
             nested_null: options.get("nullValue").map(|text| format!(" {text}")).unwrap_or_default(),
             empty_value: options.get("emptyValue").unwrap_or("\"\"").to_owned(),
             has_header: flag("header", false)?,
-            quotes_all: flag("quoteAll", false)?,
+            quotes_all,
             escapes_quotes: flag("escapeQuotes", true)?,
             trims_start: flag("ignoreLeadingWhiteSpace", true)?,
             trims_end: flag("ignoreTrailingWhiteSpace", true)?,
@@ -110,6 +124,11 @@ impl CsvWriter {
         Ok(move |row: usize, out: &mut String| {
             for (position, (nulls, print)) in columns.iter().enumerate() {
                 let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+                if is_valid && self.is_bare[position] {
+                    self.write_delimiter(position, out);
+                    print(row, out);
+                    continue;
+                }
                 if is_valid {
                     text.clear();
                     print(row, &mut text);
@@ -145,10 +164,17 @@ impl CsvWriter {
         Ok(Box::new(move |row, out| print(row, out)))
     }
 
-    fn write_value(&self, position: usize, value: Option<&str>, out: &mut String) {
-        if position > 0 {
-            out.push_str(&self.punctuation.delimiter);
+    #[inline]
+    fn write_delimiter(&self, position: usize, out: &mut String) {
+        match self.punctuation.delimiter.as_bytes() {
+            _ if position == 0 => {}
+            [only] => out.push(char::from(*only)),
+            _ => out.push_str(&self.punctuation.delimiter),
         }
+    }
+
+    fn write_value(&self, position: usize, value: Option<&str>, out: &mut String) {
+        self.write_delimiter(position, out);
         let mut text = value.unwrap_or(&self.null_value);
         if self.trims_start {
             text = text.trim_start_matches(|c| c <= ' ');

@@ -208,16 +208,17 @@ impl<'a> Builder<'a> {
         data_type: &DataType,
     ) -> Result<Writer<'a>> {
         let writer = TimeWriter::new(data_type, &self.options.given, self.options.session_zone)?;
+        // Only a pattern's literal text can need escapes, and every value has that.
+        let mut sample = String::new();
+        writer.write(0, &mut sample);
+        let needs_escapes = sample.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\'));
         Ok(primitive::<T>(array, move |value, out| {
-            let start = out.len();
-            quote(out, |out| writer.write(value.into(), out));
-            // A pattern's literal text may need escapes.
-            let inside = start + 1..out.len() - 1;
-            if out[inside.clone()].bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
-                let text = out[inside].to_owned();
-                out.truncate(start);
-                write_string(&text, out);
+            if !needs_escapes {
+                return quote(out, |out| writer.write(value.into(), out));
             }
+            let mut text = String::new();
+            writer.write(value.into(), &mut text);
+            write_string(&text, out);
         }))
     }
 }
@@ -244,8 +245,12 @@ impl Layout {
         let mut is_empty = true;
         out.push('{');
         for member in members {
-            out.extend((!std::mem::take(&mut is_empty)).then_some(','));
-            out.push_str(&self.before_member);
+            if !std::mem::take(&mut is_empty) {
+                out.push(',');
+            }
+            if !self.before_member.is_empty() {
+                out.push_str(&self.before_member);
+            }
             write(member, out);
         }
         out.push_str(if is_empty { self.close_empty } else { &self.close });

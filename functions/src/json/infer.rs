@@ -15,7 +15,23 @@ pub struct Inference {
     members: Members,
 }
 
-type Members = BTreeMap<String, Shape>;
+#[derive(Debug, Clone, Default)]
+struct Members {
+    /// In the order in which they were met, which is most likely that of the next object too.
+    shapes: Vec<(String, Shape)>,
+    places: BTreeMap<String, usize>,
+}
+
+impl Members {
+    /// Adds the name if it is new.
+    fn place_of(&mut self, name: &str) -> usize {
+        self.places.get(name).copied().unwrap_or_else(|| {
+            self.places.insert(name.to_owned(), self.shapes.len());
+            self.shapes.push((name.to_owned(), Shape::Unknown));
+            self.shapes.len() - 1
+        })
+    }
+}
 
 /// A type that is widened in place.
 #[derive(Debug, Clone, Default)]
@@ -29,7 +45,7 @@ enum Shape {
 
 impl Inference {
     pub fn new(options: &JsonOptions) -> Self {
-        Self { options: options.clone(), tape: Tape::new(options.syntax), members: Members::new() }
+        Self { options: options.clone(), tape: Tape::new(options.syntax), members: Members::default() }
     }
 
     /// Adds a line of a file, or a whole file.
@@ -45,7 +61,10 @@ impl Inference {
             };
         match self.options.mode {
             ParseMode::Permissive if !is_well_formed => {
-                self.members.entry(self.options.corrupt_column.clone()).or_insert(Shape::Leaf(DataType::String));
+                if !self.members.places.contains_key(&self.options.corrupt_column) {
+                    let place = self.members.place_of(&self.options.corrupt_column);
+                    self.members.shapes[place].1 = Shape::Leaf(DataType::String);
+                }
             }
             ParseMode::FailFast if !is_well_formed => return Err(malformed(record)),
             _ => {}
@@ -96,11 +115,13 @@ impl Observer<'_> {
     }
 
     fn object(&self, object: Position, members: &mut Members) {
+        let mut place = 0;
         for (name, value) in self.tape.members(object) {
-            match members.get_mut(name) {
-                Some(shape) => self.value(value, shape),
-                None => self.value(value, members.entry(name.to_owned()).or_default()),
+            if members.shapes.get(place).is_none_or(|(expected, _)| expected != name) {
+                place = members.place_of(name);
             }
+            self.value(value, &mut members.shapes[place].1);
+            place += 1;
         }
     }
 
@@ -108,8 +129,12 @@ impl Observer<'_> {
         let kind = self.tape.kind(at);
         match (kind, &*shape) {
             (Kind::Null, _) | (_, Shape::Leaf(DataType::String)) => return,
+            (Kind::Integer | Kind::Float, Shape::Leaf(DataType::Double)) if !self.options.primitives_as_string => {
+                return;
+            }
+            (Kind::Integer, Shape::Leaf(DataType::Long)) if self.tape.text(at).len() < 19 => return,
             (Kind::String, _) if self.tape.text(at).is_empty() => return,
-            (Kind::Object, Shape::Unknown) => *shape = Shape::Object(Members::new()),
+            (Kind::Object, Shape::Unknown) => *shape = Shape::Object(Members::default()),
             (Kind::Array, Shape::Unknown) => *shape = Shape::Array(Box::default()),
             _ => {}
         }
@@ -179,16 +204,17 @@ impl Shape {
 }
 
 fn merge_members(members: &mut Members, others: Members) {
-    for (name, shape) in others {
-        members.entry(name).or_default().merge(shape);
+    for (name, shape) in others.shapes {
+        let place = members.place_of(&name);
+        members.shapes[place].1.merge(shape);
     }
 }
 
 fn fields_of(members: &Members, options: &JsonOptions) -> Vec<StructField> {
-    let field = |(name, shape): (&String, &Shape)| {
-        Some(StructField { name: name.clone(), data_type: shape.data_type(options)? })
+    let field = |(name, place): (&String, &usize)| {
+        Some(StructField { name: name.clone(), data_type: members.shapes[*place].1.data_type(options)? })
     };
-    members.iter().filter(|(name, _)| !name.is_empty()).filter_map(field).collect()
+    members.places.iter().filter(|(name, _)| !name.is_empty()).filter_map(field).collect()
 }
 
 /// The type that holds two different types.

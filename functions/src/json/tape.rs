@@ -236,7 +236,7 @@ fn write_unit(unit: u16, out: &mut String) {
 }
 
 /// The bytes before the first quote, backslash or control character, found eight at a time.
-#[inline]
+#[inline(always)]
 fn plain_length(bytes: &[u8], quote: u8) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES * 0x80);
@@ -260,17 +260,19 @@ struct Parser<'a> {
     tokens: &'a mut Vec<Token>,
 }
 
+// Tokens are short, so a call for each step would cost more than the step.
 impl Parser<'_> {
-    #[inline]
+    #[inline(always)]
     fn byte(&self) -> Option<u8> {
         self.text.as_bytes().get(self.at).copied()
     }
 
     /// The next byte that is not white space or in a comment.
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         loop {
             match self.byte()? {
+                byte @ (b'"' | b',' | b'0'..) => return Some(byte),
                 b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
                 b'/' if self.syntax.comments && self.skip_comment().is_some() => {}
                 byte => return Some(byte),
@@ -288,7 +290,7 @@ impl Parser<'_> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, wanted: u8) -> bool {
         let is_next = self.peek() == Some(wanted);
         self.at += usize::from(is_next);
@@ -296,12 +298,13 @@ impl Parser<'_> {
     }
 
     /// Adds a token that ends here.
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, kind: Kind, start: usize) {
         let next = self.tokens.len() as u32 + 1;
         self.tokens.push(Token { kind, is_unescaped: false, start: start as u32, end: self.at as u32, next });
     }
 
+    #[inline(always)]
     fn value(&mut self, depth: usize) -> Option<()> {
         match self.peek()? {
             b'"' => self.string(b'"'),
@@ -314,6 +317,7 @@ impl Parser<'_> {
         }
     }
 
+    #[inline(never)]
     fn container(&mut self, kind: Kind, close: u8, depth: usize) -> Option<()> {
         if depth > MAX_DEPTH {
             return None;
@@ -337,7 +341,7 @@ impl Parser<'_> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn name(&mut self) -> Option<()> {
         match self.peek()? {
             b'"' => self.string(b'"'),
@@ -353,7 +357,7 @@ impl Parser<'_> {
     }
 
     /// Skips at least one byte.
-    #[inline]
+    #[inline(always)]
     fn skip_while(&mut self, accepts: impl Fn(u8) -> bool) -> Option<()> {
         let count = self.text.as_bytes()[self.at..].iter().take_while(|byte| accepts(**byte)).count();
         self.at += count;
@@ -373,6 +377,7 @@ impl Parser<'_> {
         Some(())
     }
 
+    #[inline(always)]
     fn number(&mut self, depth: usize) -> Option<()> {
         let (start, mut kind) = (self.at, Kind::Integer);
         self.at += usize::from(self.byte()? == b'-');
@@ -394,7 +399,7 @@ impl Parser<'_> {
         (depth > 0 || self.byte().is_none_or(|byte| byte.is_ascii_whitespace())).then_some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self, quote: u8) -> Option<()> {
         let start = self.at + 1;
         self.at = start + plain_length(&self.text.as_bytes()[start..], quote);
@@ -407,6 +412,7 @@ impl Parser<'_> {
         Some(())
     }
 
+    #[inline(never)]
     fn unescape(&mut self, mut plain_start: usize, quote: u8) -> Option<()> {
         let start = self.unescaped.len() as u32;
         loop {

@@ -6,10 +6,15 @@ use super::{Field, Item, Number, OffsetStyle, Purpose, Sign, compile, zone_names
 use crate::time::calendar::{Civil, MICROS_PER_SECOND, split_day, weekday};
 use crate::time::zone::Zone;
 
+const USUAL_STARTS: [(&str, u8); 2] = [("yyyy-MM-dd HH:mm:ss", b' '), ("yyyy-MM-dd'T'HH:mm:ss", b'T')];
+const USUAL_ITEMS: usize = 11;
+
 /// Writes the values of one type by one pattern.
 #[derive(Debug, Clone)]
 pub struct Formatter {
     items: Vec<Item>,
+    /// What parts the date from the time, if the first items are `yyyy-MM-dd HH:mm:ss`. They are then written at once.
+    usual_start: Option<u8>,
     is_date: bool,
     /// UTC for the types that have no zone.
     zone: Zone,
@@ -42,7 +47,8 @@ impl Formatter {
         let items = items
             .into_iter()
             .map(|item| if matches!(item, Item::ZoneId) { Item::Literal(zone.to_string()) } else { item });
-        Ok(Self { items: items.collect(), is_date: *data_type == DataType::Date, zone, zone_names })
+        let usual_start = USUAL_STARTS.iter().find(|(start, _)| pattern.starts_with(start)).map(|(_, mark)| *mark);
+        Ok(Self { items: items.collect(), usual_start, is_date: *data_type == DataType::Date, zone, zone_names })
     }
 
     /// Appends `value`: days for a date, and microseconds otherwise.
@@ -55,7 +61,12 @@ impl Formatter {
         };
         let (second_of_day, micros) = ((time / MICROS_PER_SECOND) as u32, (time % MICROS_PER_SECOND) as u32);
         let moment = Moment { days, date: Civil::from_days(days), second_of_day, micros, offset };
-        for item in &self.items {
+        let mut items = self.items.as_slice();
+        if let (Some(mark), 1..=9999) = (self.usual_start, moment.date.year) {
+            moment.write_usual(mark, out);
+            items = &items[USUAL_ITEMS..];
+        }
+        for item in items {
             match item {
                 Item::Literal(text) if text.len() == 1 => out.push(char::from(text.as_bytes()[0] & 0x7f)),
                 Item::Literal(text) => out.push_str(text),
@@ -104,6 +115,21 @@ fn applicable(items: Vec<Item>, data_type: &DataType) -> Option<Vec<Item>> {
 }
 
 impl Moment {
+    /// The year has at most four digits.
+    #[inline]
+    fn write_usual(&self, mark: u8, out: &mut String) {
+        let (Civil { year, month, day }, second) = (self.date, self.second_of_day);
+        let numbers = [year as u32 / 100, year as u32 % 100, month, day, second / 3600, second / 60 % 60, second % 60];
+        let mut text = *b"0000-00-00 00:00:00";
+        text[10] = mark;
+        for (at, number) in [0, 2, 5, 8, 11, 14, 17].into_iter().zip(numbers) {
+            text[at] += (number / 10) as u8;
+            text[at + 1] += (number % 10) as u8;
+        }
+        // SAFETY: each number is under 100, so the bytes are ASCII digits and marks.
+        out.push_str(unsafe { std::str::from_utf8_unchecked(&text) });
+    }
+
     #[inline]
     fn get(&self, field: Field) -> i32 {
         let Civil { year, month, day } = self.date;
@@ -156,6 +182,10 @@ fn write_pair(value: u32, out: &mut String) {
 fn write_padded(value: u32, width: usize, out: &mut String) {
     if width == 4 && value < 10_000 {
         write_pair(value / 100, out);
+        return write_pair(value % 100, out);
+    }
+    if width == 3 && value < 1000 {
+        out.push(char::from(b'0' + (value / 100) as u8));
         return write_pair(value % 100, out);
     }
     let mut buffer = itoa::Buffer::new();
