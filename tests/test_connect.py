@@ -314,6 +314,17 @@ def test_samples_and_splits(spark):
     assert 49_000 < rows.sample(True, 2.5, 7).count() < 51_000
 
 
+def test_a_block_runs_in_the_session(spark):
+    spark.sql("DECLARE OR REPLACE total = 0L")
+    block = """BEGIN
+        CREATE OR REPLACE TEMP VIEW few AS SELECT id FROM range(4);
+        FOR r AS SELECT id FROM few DO SET total = total + r.id; END FOR;
+        SELECT total * 2;
+    END"""
+    assert spark.sql(block).collect() == [(12,)]
+    assert spark.sql("SELECT total, count(*) FROM few").collect() == [(6, 4)]
+
+
 def test_writing_to_a_delta_table(spark):
     def rows(*values):
         return spark.createDataFrame(values, "id INT, day STRING, n INT")

@@ -95,3 +95,36 @@ def test_correlated_subqueries_agree_with_duckdb(embedded, seed):
 
     text = f"WITH {table('t')}, {table('u')} {correlated_query(rng)}"
     assert sorted(embedded.rows(text), key=repr) == sorted(duckdb.sql(text).fetchall(), key=repr), text
+
+
+def test_a_seed_gives_each_partition_its_own_sequence(headrace):
+    def drawn(query, partitions):
+        return [value for (value,) in headrace.rows(query, conf={"headrace.partitions": partitions})]
+
+    for part in range(4):
+        ids = range(part * 100_000, (part + 1) * 100_000)
+        pq.write_table(pa.table({"id": ids}), headrace.cwd / f"{part}.parquet", compression="none")
+    last_of_each = "SELECT r FROM (SELECT id, rand(7) AS r FROM parquet.`*.parquet`) WHERE id % 1e5 = 99999 ORDER BY id"
+    alone = "SELECT r FROM (SELECT id, rand({}) AS r FROM range(100000)) WHERE id = 99999"
+    assert drawn(last_of_each, 4) == [drawn(alone.format(7 + part), 1)[0] for part in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("CAST(X'61FF' AS STRING)", "make_valid_utf8"),
+        ("CAST(array(X'FF') AS STRING)", "make_valid_utf8"),
+        ("regexp_extract('aa', '(a*)*', 1)", "can be empty"),
+        ("regexp_replace('ab', '(?:a?|b)*', '-')", "can be empty"),
+        ("regexp_count('😀', 'x?')", "middle of a character"),
+        ("CAST(date_from_unix_date(2147483647) AS TIMESTAMP)", "out of range"),
+        ("convert_timezone('UTC', 'Asia/Tokyo', timestamp_micros(9223372036854775807))", "beyond the range"),
+        ("to_timestamp('+999999', 'yyyy')", "beyond the range"),
+    ],
+)
+def test_a_value_that_would_not_be_sparks_is_an_error(embedded, value, cause):
+    assert cause in embedded.error(f"SELECT {value}", conf={"spark.sql.ansi.enabled": "false"})
+
+
+def test_bytes_that_are_not_utf8_can_be_shown(embedded):
+    assert "a\ufffd" in embedded.run("sql", "-e", "SELECT X'61FF' AS b").stdout

@@ -89,6 +89,18 @@ def test_a_script_survives_crashes_between_any_two_changes(tmp_path, s3):
         assert list(pool.map(crash_often, range(3))) == [answer] * 3
 
 
+def test_a_block_that_has_written_is_not_run_again(tmp_path, s3):
+    write = "INSERT OVERWRITE DIRECTORY 's3://lake/block/{}' USING parquet SELECT 1"
+    with Deployment(tmp_path, executors=1, s3=s3) as cluster:
+        scheduler = cluster.leader
+        trap = cluster.proxy.trap(lambda request: request.node == scheduler.name and "second" in request.path)
+        job = cluster.detach(f"BEGIN {write.format('first')}; {write.format('second')}; END")
+        assert trap.wait()
+        scheduler.signal(signal.SIGKILL)
+        scheduler.start()
+        assert "cannot be resumed" in finish(cluster.start("jobs", "wait", job), status=1)[1]
+
+
 IN_METASTORE = """
 CREATE DATABASE resumed;
 USE resumed;

@@ -141,14 +141,17 @@ impl Run {
         match Step::new(self.job(), snapshot)?.run(statement).boxed().await? {
             StepOutcome::Rows(rows) => return Ok(rows),
             StepOutcome::Wrote(written) => self.report.lock().writes.push(written),
-            StepOutcome::Changed(change) => {
-                let state = &mut *self.session.state.lock();
-                let mut engine = (*state.engine).clone();
-                engine.apply(change)?;
-                state.views.retain(|name, _| engine.scope.temp_views.contains_key(name));
-                state.engine = Arc::new(engine);
-            }
+            StepOutcome::Changed(change) => self.apply(change)?,
         }
         Ok(Rows::none())
+    }
+
+    pub fn apply(&self, change: headrace_engine::Change) -> Result<()> {
+        let state = &mut *self.session.state.lock();
+        let mut engine = (*state.engine).clone();
+        engine.apply(change)?;
+        state.views.retain(|name, _| engine.scope.temp_views.contains_key(name));
+        state.engine = Arc::new(engine);
+        Ok(())
     }
 }

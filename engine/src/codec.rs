@@ -37,6 +37,7 @@ impl PlanCodec {
                 Arc::new(headrace_pipeline::ScreenCodec),
                 Arc::new(OperatorCodec::new(Arc::clone(&functions))),
                 Arc::new(PythonCodec { first_partition: partition as usize, permit: check_code_allowed }),
+                Arc::new(crate::seeded::SeededCodec),
                 Arc::new(exchanges(functions)),
             ],
             partition,

@@ -13,6 +13,7 @@ use headrace_plan::{Command, Dialect, Error, Expr, JobSpec, Relation, Result, Se
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::block::OwnSession;
 use crate::render::{Rows, render, render_plan};
 use crate::session::{Session, dropped_view};
 use crate::step::{Step, StepOutcome};
@@ -94,6 +95,9 @@ impl Job<'_> {
     pub async fn execute(self, statement: Statement, session: &mut Session, report: &mut Report) -> Result<Rows> {
         if self.cancel.is_cancelled() {
             return Err(Error::cancelled());
+        }
+        if let Statement::Block { text, start } = &statement {
+            return self.run_block(text, *start, &mut OwnSession { job: self, session, report }).await;
         }
         match Step::new(self, session)?.run(statement).await? {
             StepOutcome::Rows(rows) => return Ok(rows),
@@ -197,6 +201,7 @@ impl Job<'_> {
             return self.run_statement(statement, session, audience, report).await;
         };
         if index >= journal.done() {
+            journal.check_resumable()?;
             self.run_statement(statement, session, audience, report).await?;
             return journal.advance(report).await;
         }
@@ -226,9 +231,13 @@ impl Job<'_> {
             return Err(Error::cancelled());
         }
         let statement = match (statement, audience) {
-            (statement @ (Statement::Query(_) | Statement::ExplainAnalyze(_) | Statement::Command(_)), _)
-                if self.spec.explain =>
-            {
+            (
+                statement @ (Statement::Query(_)
+                | Statement::ExplainAnalyze(_)
+                | Statement::Command(_)
+                | Statement::Block { .. }),
+                _,
+            ) if self.spec.explain => {
                 let stages = self.unless_cancelled(Step::new(self, session)?.explain(statement)).await?;
                 return self.events.send(Event::Output(stages.into_bytes())).await;
             }

@@ -14,7 +14,7 @@ use headrace_catalog::{Intent, Outcome, Pins};
 use headrace_functions::Semantics;
 use headrace_plan::job::Report;
 use headrace_plan::statement::SessionStatement;
-use headrace_plan::{DataType, Error, Result, Settings, Statement};
+use headrace_plan::{DataType, Error, Expr, Literal, Result, Settings, Statement};
 use headrace_resolver::{Constant, TempView, View};
 use headrace_storage::Location;
 use parking_lot::Mutex;
@@ -35,6 +35,12 @@ pub struct Checkpoint {
     clock: i64,
     pins: Pins,
     intent: Option<Intent>,
+    /// The running statement is a block that has begun a command, so it can be neither repeated nor passed over.
+    #[serde(default)]
+    block_has_written: bool,
+    /// A block has changed the session, which therefore cannot be rebuilt.
+    #[serde(default)]
+    block_changed_session: bool,
 }
 
 /// What a statement of the session learnt from tables, which may have changed since.
@@ -66,6 +72,8 @@ pub struct Journal {
     /// Those of the interrupted statement, until it is done.
     inherited_pins: Mutex<Pins>,
     settled: Mutex<Option<Outcome>>,
+    /// Whether a block keeps the job from being resumed.
+    is_stranded: bool,
 }
 
 impl Checkpoint {
@@ -77,6 +85,8 @@ impl Checkpoint {
             clock: chrono::Utc::now().timestamp_micros(),
             pins: Pins::new(),
             intent: None,
+            block_has_written: false,
+            block_changed_session: false,
         }
     }
 
@@ -90,6 +100,7 @@ impl Journal {
     pub fn new(checkpoint: Checkpoint, keeper: impl Keeper + 'static) -> Arc<Self> {
         Arc::new(Self {
             keeper: Box::new(keeper),
+            is_stranded: checkpoint.block_has_written || checkpoint.block_changed_session,
             inherited_pins: Mutex::new(checkpoint.pins.clone()),
             checkpoint: Mutex::new(checkpoint),
             turn: tokio::sync::Mutex::default(),
@@ -130,7 +141,7 @@ impl Journal {
         let finding = match change {
             Change::Database(name) => Finding::Database(name.clone()),
             Change::TempView(_, Some(view)) => Finding::ViewColumns(view.columns.clone()),
-            Change::Variables(values)
+            Change::Variables(values, _)
                 if self.keeper.is_durable() && values.iter().all(|(_, value)| value.is_some()) =>
             {
                 let set = values.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
@@ -169,7 +180,13 @@ impl Journal {
                     let value = ScalarValue::try_from(&value).map_err(Error::internal)?;
                     Ok((name, Some(Constant { value, data_type })))
                 };
-                Some(Change::Variables(values.into_iter().map(decode).collect::<Result<_>>()?))
+                let default = match statement {
+                    Statement::Session(SessionStatement::DeclareVariable { default, .. }) => {
+                        Some(default.clone().unwrap_or(Expr::Literal(Literal::Null)))
+                    }
+                    _ => None,
+                };
+                Some(Change::Variables(values.into_iter().map(decode).collect::<Result<_>>()?, default))
             }
         })
     }
@@ -179,9 +196,35 @@ impl Journal {
         self.inherited_pins.lock().clear();
         self.amend(|checkpoint| {
             let (done, findings) = (checkpoint.done + 1, std::mem::take(&mut checkpoint.findings));
-            *checkpoint = Checkpoint { done, report: report.clone(), findings, ..Checkpoint::start() };
+            let (report, block_changed_session) = (report.clone(), checkpoint.block_changed_session);
+            *checkpoint = Checkpoint { done, report, findings, block_changed_session, ..Checkpoint::start() };
         })
         .await
+    }
+
+    /// Comes before and after each command in a block.
+    pub(crate) async fn turn_in_block(&self) -> Result<()> {
+        self.inherited_pins.lock().clear();
+        self.amend(|checkpoint| {
+            let Checkpoint { clock, pins, intent, .. } = Checkpoint::start();
+            (checkpoint.clock, checkpoint.pins, checkpoint.intent) = (clock, pins, intent);
+            checkpoint.block_has_written = true;
+        })
+        .await
+    }
+
+    pub(crate) fn note_change_in_block(&self) {
+        self.checkpoint.lock().block_changed_session = true;
+    }
+
+    pub(crate) fn check_resumable(&self) -> Result<()> {
+        if !self.is_stranded {
+            return Ok(());
+        }
+        Err(Error::failed(
+            "The scheduler went away after a BEGIN block had run a command or changed the session, so the job cannot \
+             be resumed. What it has committed stays. Check that before you run it again.",
+        ))
     }
 
     async fn amend(&self, change: impl FnOnce(&mut Checkpoint)) -> Result<()> {

@@ -11,6 +11,7 @@
 //! An [`Engine`] holds what a process shares between jobs: its memory pool, its scratch folder and its
 //! object stores. Every role builds its DataFusion state from one, and sends plans with [`PlanCodec`].
 
+mod block;
 mod codec;
 mod embedded;
 mod interruption;
@@ -22,6 +23,7 @@ mod render;
 mod resources;
 mod runner;
 mod scratch;
+mod seeded;
 mod session;
 mod step;
 mod substitute;
@@ -29,6 +31,7 @@ mod threads;
 
 pub use profile::{Profiled, describe_operators, outline};
 
+pub use block::BlockHost;
 pub use codec::{FunctionCodec, PlanCodec};
 pub use embedded::Embedded;
 pub use headrace_operators::{Mode, SharedExec};
@@ -38,6 +41,7 @@ pub use progress::{PROGRESS_INTERVAL, reading};
 pub use render::{Grid, Rows};
 pub use resources::{Engine, Resources};
 pub use runner::{Batches, Runner};
+pub use seeded::is_seeded;
 pub use session::{Change, Session, changes_session, dropped_view};
 pub use step::{Step, StepOutcome};
 pub use substitute::substitute;

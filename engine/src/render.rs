@@ -11,6 +11,7 @@ use datafusion::common::DFSchema;
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::prelude::ident;
 use futures::{StreamExt, TryStreamExt, stream};
+use headrace_functions::cast::shown;
 use headrace_functions::errors::OrError;
 use headrace_functions::typed::compile;
 use headrace_functions::types::{to_arrow, to_arrow_schema};
@@ -106,8 +107,7 @@ enum Encoder {
 impl Encoder {
     fn new(fields: &[Field], format: ResultFormat, semantics: &Semantics) -> Result<Self> {
         let names: Vec<String> = fields.iter().map(|field| field.name.clone()).collect();
-        let each_column =
-            |columns: Vec<Typed>| columns.into_iter().map(|c| semantics.cast(c, &DataType::String)).collect();
+        let each_column = |columns: Vec<Typed>| columns.into_iter().map(|c| shown(c, semantics)).collect();
         Ok(match format {
             ResultFormat::Table => Self::Table(AsText::new(fields, each_column)?, Grid::new(names)),
             ResultFormat::Csv => Self::Csv(AsText::new(fields, each_column)?, names),

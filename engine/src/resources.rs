@@ -98,6 +98,7 @@ impl Engine {
             .with_query_planner(Arc::new(headrace_udf::PythonPlanner))
             .with_optimizer_rule(Arc::new(headrace_storage::UsedParts))
             .with_physical_optimizer_rule(Arc::new(GuardFilters))
+            .with_physical_optimizer_rule(Arc::new(crate::seeded::SeedPartitions))
     }
 
     pub fn config(settings: &Settings, partitions: usize, mode: Mode) -> SessionConfig {

@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use headrace_functions::time::zone::Zone;
 use headrace_plan::settings::{Setting, TIME_ZONE, names_a_store};
 use headrace_plan::statement::{SessionStatement, SqlFunction};
-use headrace_plan::{Command, DataType, Dialect, Error, ErrorKind, Result, Settings, Statement, secrets};
+use headrace_plan::{Command, DataType, Dialect, Error, ErrorKind, Expr, Result, Settings, Statement, secrets};
 use headrace_resolver::{Constant, SessionScope, TempView};
 
 use crate::Journal;
@@ -30,7 +30,8 @@ pub enum Change {
     ResetSettings,
     Database(String),
     TempView(String, Option<TempView>),
-    Variables(Vec<(String, Option<Constant>)>),
+    /// A declaration also has their default.
+    Variables(Vec<(String, Option<Constant>)>, Option<Expr>),
     Function(String, Option<Arc<SqlFunction>>),
 }
 
@@ -78,7 +79,10 @@ impl Session {
             Change::ResetSettings => self.settings = self.initial.clone(),
             Change::Database(name) => self.database = name,
             Change::TempView(name, view) => assign(&mut self.scope.temp_views, name, view),
-            Change::Variables(values) => {
+            Change::Variables(values, default) => {
+                self.scope
+                    .defaults
+                    .extend(values.iter().filter_map(|(name, _)| Some((name.clone(), default.clone()?))));
                 values.into_iter().for_each(|(name, value)| assign(&mut self.scope.variables, name, value));
             }
             Change::Function(name, function) => assign(&mut self.scope.functions, name, function),
@@ -107,6 +111,7 @@ pub fn changes_session(text: &str, dialect: Dialect, earlier: &[String]) -> bool
     };
     match parse(text) {
         Some(Statement::Session(_)) => true,
+        Some(Statement::Block { text, start }) => crate::block::only_changes_session(&text, start),
         Some(other) => dropped_view(&other).and_then(was_temporary).unwrap_or(false),
         None => false,
     }

@@ -14,7 +14,7 @@ use headrace_flow::Inspector;
 use headrace_functions::Semantics;
 use headrace_plan::job::Written;
 use headrace_plan::relation::TableName;
-use headrace_plan::{Command, Field, Relation, Result, Statement};
+use headrace_plan::{Command, Error, Field, Relation, Result, Statement};
 use headrace_resolver::{Context, Evaluator, Resolved, resolve};
 
 use crate::Job;
@@ -72,6 +72,7 @@ impl<'a> Step<'a> {
                 let analysis = job.unless_cancelled(job.runner.analyze(plan, &self.session.settings)).await?;
                 Rows::of_text(&["plan"], &[vec![&job.redact(&analysis, self.session)]]).map(StepOutcome::Rows)
             }
+            Statement::Block { .. } => Err(Error::unsupported("A BEGIN block cannot run here.")),
             Statement::Command(command) => Ok(match self.command(*command).await? {
                 Outcome::Done => StepOutcome::Rows(Rows::none()),
                 Outcome::Rows { fields, batches } => StepOutcome::Rows(Rows::of_batches(fields, batches)),
@@ -99,6 +100,11 @@ impl<'a> Step<'a> {
             }
             Statement::Command(command) => self.catalog.explain(*command, self).await?,
             Statement::Explain(_) | Statement::Session(_) => None,
+            Statement::Block { .. } => {
+                return Err(Error::unsupported(
+                    "A BEGIN block has no plan, since what it runs depends on its results.",
+                ));
+            }
         };
         match plan {
             Some(plan) => Ok(self.job.redact(&self.job.runner.describe(plan, &self.session.settings)?, self.session)),

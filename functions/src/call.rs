@@ -30,6 +30,8 @@ pub struct Call<'a> {
     /// The order of a sorted input, which an aggregate without an order of its own keeps.
     pub input_order: Vec<Ordering>,
     pub over: Option<Over>,
+    /// For `AND`: it is not a term of a filter or a join, so no plan depends on its shape.
+    pub is_value: bool,
     pub semantics: &'a Semantics,
 }
 
@@ -62,6 +64,7 @@ impl<'a> Call<'a> {
             order_by: Vec::new(),
             input_order: Vec::new(),
             over: None,
+            is_value: false,
             semantics,
         }
     }

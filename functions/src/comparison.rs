@@ -15,17 +15,15 @@ use crate::coercion::{common_type, common_type_without_strings, literal_as_decim
 use crate::decimal::{Rounding, shift};
 use crate::errors::mismatch;
 use crate::kernel::{Args, Kernel, Native, body};
-use crate::names::infix;
 use crate::types::{contains, sql_name};
 use crate::{Call, Family, Function, MANY, Naming, Semantics, Typed, normalize_key};
 
 pub(crate) static FAMILY: Family = Family {
     functions: &[
-        Function::scalar("= <=>", 2, 2, compare).named(infix),
+        Function::scalar("= == <=>", 2, 2, compare).named(equality_name),
         Function::scalar("< <= > >=", 2, 2, compare).named(inequality_name),
-        Function::scalar("==", 2, 2, compare).named(|call| format!("({} = {})", call.arg(0), call.arg(1))),
         Function::scalar("!= <>", 2, 2, |call| call.semantics.call("not", vec![call.semantics.call("=", call.args)?]))
-            .named(|call| format!("(NOT ({} = {}))", call.arg(0), call.arg(1))),
+            .named(|call| format!("(NOT {})", equality_name(call))),
         Function::scalar("equal_null", 2, 2, compare),
         Function::scalar("between", 3, 3, between),
         Function::scalar("in", 1, MANY, is_in)
@@ -34,19 +32,37 @@ pub(crate) static FAMILY: Family = Family {
     kernels: &[&FLOAT_BELOW],
 };
 
+/// Spark names a boolean that is compared with the literal 1 or 0 as itself, or as its opposite.
+fn equality_name(call: &Naming) -> std::string::String {
+    let operator = if call.name == "<=>" { "<=>" } else { "=" };
+    let simplified = |index: usize| {
+        let is_boolean = call.types.get(index) == Some(&Boolean) && call.types.get(1 - index)?.is_numeric();
+        let (value, number) = (call.arg(index), call.arg(1 - index).parse::<f64>().ok().filter(|_| is_boolean)?);
+        let test = if number == 1.0 { value.to_owned() } else { (number == 0.0).then(|| format!("(NOT {value})"))? };
+        Some(if operator == "=" { test } else { format!("(({value} IS NOT NULL) AND {test})") })
+    };
+    (0..2).find_map(simplified).unwrap_or_else(|| format!("({} {operator} {})", call.arg(0), call.arg(1)))
+}
+
 /// Spark rounds a decimal literal that bounds an integer, and its name shows that: `i > 1.5` is `(i > 1)`.
 fn inequality_name(call: &Naming) -> std::string::String {
-    let side = |index: usize| {
+    let bound = |index: usize| {
         let bounds_integer = matches!(call.types.get(index), Some(Decimal(..)))
             && call.types.get(1 - index).is_some_and(DataType::is_integral);
         let rounding =
             if matches!(call.name, ">" | "<=") == (index == 1) { Rounding::Floor } else { Rounding::Ceiling };
-        let rounded = parse_decimal(call.arg(index), 38, 18)
-            .filter(|_| bounds_integer)
-            .and_then(|bound| shift(bound, -18, rounding));
-        rounded.map_or_else(|| call.arg(index).to_owned(), |bound| bound.to_string())
+        shift(parse_decimal(call.arg(index), 38, 18).filter(|_| bounds_integer)?, -18, rounding)
     };
+    if let Some(answer) = (0..2).find_map(|index| decided(call.name, index, bound(index)?)) {
+        return answer.to_string();
+    }
+    let side = |index: usize| bound(index).map_or_else(|| call.arg(index).to_owned(), |bound| bound.to_string());
     format!("({} {} {})", side(0), call.name, side(1))
+}
+
+/// The result of an inequality whose operand at `index` is past every `BIGINT`. Spark gives it even for a NULL.
+fn decided(operator: &str, index: usize, bound: i128) -> Option<bool> {
+    i64::try_from(bound).is_err().then(|| operator.starts_with('<') == ((bound > 0) == (index == 1)))
 }
 
 /// The type in which Spark compares two values. `is_equality` is true of `=` and `<=>`.
@@ -93,6 +109,15 @@ fn compare(mut call: Call) -> Result<Typed> {
     };
     let semantics = call.semantics;
     let is_equality = matches!(operator, Operator::Eq | Operator::IsNotDistinctFrom);
+    let bound = |index: usize| match call.args[index].as_literal() {
+        Some(ScalarValue::Decimal128(Some(value), _, scale)) if call.type_of(1 - index).is_integral() => {
+            decided(call.name, index, shift(*value, -i32::from(*scale), Rounding::Down)?)
+        }
+        _ => None,
+    };
+    if let Some(answer) = (0..2).find_map(bound).filter(|_| !is_equality && semantics.dialect == Dialect::Spark) {
+        return Ok(Typed::boolean(answer));
+    }
     literal_as_decimal(&mut call.args, semantics)?;
     let common = comparison_type(call.type_of(0), call.type_of(1), is_equality, semantics).ok_or_else(|| {
         let (left, right) = (sql_name(call.type_of(0)), sql_name(call.type_of(1)));

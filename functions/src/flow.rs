@@ -15,6 +15,8 @@ pub static FAMILY: Family = Family {
             &TRUNCATE,
         )
         .differing("Not Spark's: the Flow stage `TruncateDecimal`."),
+        Function::scalar("flow_text", 1, 1, |mut call| crate::cast::shown(call.take(0), call.semantics))
+            .differing("Not Spark's: a cast to `STRING` that replaces bytes that are not UTF-8."),
         Function::scalar("flow_to_timestamp", 2, 2, |mut call| {
             call.cast_args(&[DataType::String])?;
             let pattern = call.fold_arg(1)?.constant_string().unwrap_or_default();

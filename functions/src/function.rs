@@ -250,6 +250,10 @@ pub fn lookup(name: &str, dialect: Dialect) -> Result<&'static Function> {
         if dialect == Dialect::Spark && reference::is_spark_function(name) {
             return Error::unsupported(format!("Headrace does not support Spark's function `{name}`."));
         }
+        if dialect == Dialect::Spark && find(name, Dialect::DuckDb).is_some() {
+            let message = format!("There is no function named `{name}` in Spark's dialect. It belongs to DuckDB's.");
+            return Error::analysis("UNRESOLVED_ROUTINE", message);
+        }
         let message = match dialect {
             Dialect::Spark => format!("There is no function named `{name}`."),
             Dialect::DuckDb => format!("Headrace's DuckDB dialect has no function named `{name}`."),

@@ -59,6 +59,7 @@ pub use coercion::{common_type, common_type_without_strings};
 pub use function::{Family, Function, Kind, MANY, find, function_names, lookup};
 pub use kernel::{Args, Kernel, Lambda};
 pub use keys::normalize_key;
+pub use logic::is_raising;
 pub use misc::ARRIVAL;
 pub use names::Naming;
 pub use semantics::Semantics;

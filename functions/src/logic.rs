@@ -13,6 +13,7 @@ use datafusion::logical_expr::utils::{conjunction, split_binary, split_conjuncti
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, cast};
 use headrace_plan::{DataType, Dialect, Result};
 
+use crate::arithmetic::CHECKED;
 use crate::conditional::lazy_case;
 use crate::errors::mismatch;
 use crate::kernel::KernelUdf;
@@ -70,11 +71,13 @@ fn connect(mut call: Call) -> Result<Typed> {
     (0..2).try_for_each(|index| call.force_arg(index, &DataType::Boolean))?;
     let (left, right) = (call.take(0), call.take(1));
     let operator = if call.name == "and" { Operator::And } else { Operator::Or };
-    let guarded = match is_raising(&right.expr) {
+    // An overflow in a filter's term is left to `filters`, since a guard here would keep the term from its scan.
+    let fails: Test = if operator == Operator::Or || call.is_value { raises_or_overflows } else { is_raising };
+    let guarded = match fails(&right.expr) {
         true if operator == Operator::And && expr_size(&left.expr) > LARGEST_REPEATED_GUARD => {
-            guard_together(right.expr, &split_binary(&left.expr, operator))
+            guard_together(right.expr, &split_binary(&left.expr, operator), fails)
         }
-        true => guard(right.expr, &split_binary(&left.expr, operator), operator),
+        true => guard(right.expr, &split_binary(&left.expr, operator), operator, fails),
         false => right.expr,
     };
     Ok(Typed::new(binary_expr(left.expr, operator, guarded), DataType::Boolean, left.nullable || right.nullable))
@@ -84,12 +87,12 @@ fn connect(mut call: Call) -> Result<Typed> {
 const LARGEST_REPEATED_GUARD: usize = 100;
 
 /// As [`guard`], with one guard for all the conjuncts that can fail and are no join's key.
-fn guard_together(condition: Expr, earlier: &[&Expr]) -> Expr {
+fn guard_together(condition: Expr, earlier: &[&Expr], fails: Test) -> Expr {
     let (shared, own): (Vec<_>, Vec<_>) =
-        split_conjunction_owned(condition).into_iter().partition(|term| is_raising(term) && !is_join_key(term));
-    let own = own.into_iter().map(|term| if is_raising(&term) { guard(term, earlier, Operator::And) } else { term });
+        split_conjunction_owned(condition).into_iter().partition(|term| fails(term) && !is_join_key(term));
+    let own = own.into_iter().map(|term| if fails(&term) { guard(term, earlier, Operator::And, fails) } else { term });
     // The cast changes nothing, but keeps the conjunction from being split again.
-    let shared = conjunction(shared).map(|terms| guard(cast(terms, ArrowType::Boolean), earlier, Operator::And));
+    let shared = conjunction(shared).map(|terms| guard(cast(terms, ArrowType::Boolean), earlier, Operator::And, fails));
     conjunction(own.chain(shared)).unwrap_or_default()
 }
 
@@ -98,17 +101,17 @@ fn is_join_key(term: &Expr) -> bool {
 }
 
 /// Keeps from `condition` the rows that `earlier` terms, joined by `operator`, have decided.
-fn guard(condition: Expr, earlier: &[&Expr], operator: Operator) -> Expr {
+fn guard(condition: Expr, earlier: &[&Expr], operator: Operator, fails: Test) -> Expr {
     let undecided = |value: Expr, terms: &mut dyn Iterator<Item = &Expr>, is_boolean| {
         let is_open = |term: Expr| if operator == Operator::And { term.is_not_false() } else { term.is_not_true() };
         match terms.filter(|term| !term.is_volatile()).cloned().map(is_open).reduce(Expr::and) {
-            Some(is_open) if is_raising(&value) => lazy_case(vec![(is_open, value)], None, is_boolean),
+            Some(is_open) if fails(&value) => lazy_case(vec![(is_open, value)], None, is_boolean),
             _ => value,
         }
     };
     match condition {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => {
-            guard(*left, earlier, operator).and(guard(*right, earlier, operator))
+            guard(*left, earlier, operator, fails).and(guard(*right, earlier, operator, fails))
         }
         // Each side of what may be a join's key must keep to its own columns.
         Expr::BinaryExpr(BinaryExpr { left, op, right })
@@ -135,8 +138,20 @@ fn may_join(left: &Expr, operator: Operator, right: &Expr) -> bool {
 }
 
 /// Whether it calls a kernel that fails on values that users guard against.
-pub(crate) fn is_raising(expr: &Expr) -> bool {
+pub fn is_raising(expr: &Expr) -> bool {
     any_function(expr, &|udf| udf.is_some_and(KernelUdf::is_raising))
+}
+
+type Test = fn(&Expr) -> bool;
+
+fn raises_or_overflows(expr: &Expr) -> bool {
+    let overflows = |node: &Expr| {
+        let is_checked = |udf: &KernelUdf| udf.is(&CHECKED) && udf.setup().ansi;
+        Ok(
+            matches!(node, Expr::ScalarFunction(call) if KernelUdf::of(&call.func).is_some_and(is_checked) && node.any_column_refs()),
+        )
+    };
+    is_raising(expr) || expr.exists(overflows).unwrap_or(true)
 }
 
 /// Whether evaluating it in rows that do not need it can do no harm, and costs little.

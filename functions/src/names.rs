@@ -58,12 +58,34 @@ impl Function {
         if naming.semantics.dialect == Dialect::DuckDb {
             return duckdb::column_name(naming);
         }
+        let args = with_bare_nulls(naming);
+        let naming = &Naming { args: &args, ..*naming };
         if let Some(namer) = self.namer {
             return namer(naming);
         }
         let optional_given = naming.args.len().saturating_sub(self.least_arguments());
         naming.as_call(self.shown_as.unwrap_or(naming.name), self.defaults.get(optional_given..).unwrap_or_default())
     }
+}
+
+/// Those that cast no argument, but put a NULL literal in the place of one whose type is `VOID`.
+const REPLACING_VOID: &str = "~ array_distinct array_join array_repeat arrays_zip bit_count cardinality date_add date_sub \
+    dateadd format_number from_csv get_json_object json_array_length json_object_keys map_entries map_from_arrays \
+    map_keys map_values mask parse_url shuffle size sort_array soundex str_to_map timestamp_micros timestamp_millis \
+    timestamp_seconds to_unix_timestamp unix_date unix_micros unix_millis unix_seconds unix_timestamp";
+
+/// The names of the arguments, with `NULL` for each that Spark has replaced.
+fn with_bare_nulls(Naming { name, args, types, semantics, .. }: &Naming) -> Vec<String> {
+    let compares = matches!(*name, "=" | "==" | "!=" | "<>" | "<=>" | "<" | "<=" | ">" | ">=");
+    let is_replaced = |index: usize| match types {
+        _ if types.get(index) != Some(&DataType::Null) => false,
+        [DataType::Null, DataType::Null] if matches!(*name, "+" | "-" | "*" | "%" | "mod" | "pmod" | "div") => true,
+        [DataType::Null, DataType::Null] if matches!(*name, "&" | "|" | "^" | "and" | "or") => true,
+        [DataType::String, _] | [_, DataType::String] if compares => true,
+        [DataType::String, _] | [_, DataType::String] if matches!(*name, "+" | "-" | "*" | "/" | "%") => semantics.ansi,
+        _ => REPLACING_VOID.split(' ').any(|known| known == *name) && (*name, index) != ("array_repeat", 0),
+    };
+    args.iter().enumerate().map(|(index, arg)| if is_replaced(index) { "NULL" } else { arg }.to_owned()).collect()
 }
 
 /// `(a + b)`, for [`Function::named`].

@@ -1,18 +1,24 @@
-//! Random values. A seed gives the sequence that Spark gives its first partition.
+//! Random values. A seed gives each partition the sequence that Spark gives it.
 
 mod twister;
 
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use headrace_plan::{DataType, Error, Result};
 use parking_lot::Mutex;
 
 pub(crate) use self::twister::Twister;
 use crate::coercion::common_type_without_strings;
 use crate::hash::murmur3_bytes;
-use crate::kernel::{Body, Kernel, Setup, body};
-use crate::{Call, Family, Function, Typed};
+use crate::kernel::{Body, Kernel, KernelUdf, Setup, body};
+use crate::{ARRIVAL, Call, Family, Function, Typed};
 
-pub(crate) const SEEDED: &str = "With a seed, one partition gets Spark's values. Over several, the values that each row gets depend on \
-                      the order in which partitions run.";
+pub(crate) const SEEDED: &str = "As in Spark, each partition has its own sequence for a seed. The values are Spark's where the \
+     input has the same partitions in both.";
 
 pub(crate) static FAMILY: Family = Family {
     functions: &[
@@ -116,14 +122,55 @@ pub(crate) fn seeded(
     Ok(Typed { nullable, ..kernel.call_with(&seed, args, result, call.semantics)? })
 }
 
-fn generator(setup: &Setup) -> Result<Mutex<XorShift>> {
-    // As in Spark, so that tasks do not repeat each other's values.
-    Ok(Mutex::new(XorShift::new(setup.parameters::<i64>()?.wrapping_add(setup.partition.into()))))
+thread_local! {
+    /// Among those of the task.
+    static PARTITION: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Makes the random functions that `evaluate` calls draw from the sequence of `partition`.
+pub fn in_partition<T>(partition: u32, evaluate: impl FnOnce() -> T) -> T {
+    struct Restore(u32);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            PARTITION.set(self.0);
+        }
+    }
+    let _outer = Restore(PARTITION.replace(partition));
+    evaluate()
+}
+
+/// Whether `expr` has a random function in it.
+pub fn draws(expr: &PhysicalExprRef) -> bool {
+    let is_random = |node: &PhysicalExprRef| {
+        let kernel = node.downcast_ref::<ScalarFunctionExpr>().and_then(|call| KernelUdf::of(call.fun()));
+        Ok(node.is_volatile_node() && kernel.is_some_and(|kernel| !kernel.is(&ARRIVAL)))
+    };
+    expr.exists(is_random).unwrap_or(true)
+}
+
+/// A generator for each partition, whose number is added to the seed as in Spark.
+pub(crate) struct Generators<G> {
+    seed: i64,
+    make: fn(i64) -> G,
+    started: Mutex<HashMap<u32, Arc<Mutex<G>>>>,
+}
+
+impl<G> Generators<G> {
+    pub fn new(seed: i64, setup: &Setup, make: fn(i64) -> G) -> Self {
+        Self { seed: seed.wrapping_add(setup.partition.into()), make, started: Mutex::default() }
+    }
+
+    pub fn current(&self) -> Arc<Mutex<G>> {
+        let partition = PARTITION.get();
+        let start = || Arc::new(Mutex::new((self.make)(self.seed.wrapping_add(partition.into()))));
+        Arc::clone(self.started.lock().entry(partition).or_insert_with(start))
+    }
 }
 
 fn doubles(setup: &Setup, next: impl Fn(&mut XorShift) -> f64 + Send + Sync + 'static) -> Result<Body> {
-    let random = generator(setup)?;
+    let generators = Generators::new(setup.parameters()?, setup, XorShift::new);
     body(move |args| {
+        let random = generators.current();
         let mut random = random.lock();
         args.map_all_rows(|_| Ok(Some(next(&mut random))))
     })
@@ -159,8 +206,9 @@ fn random_string(mut call: Call) -> Result<Typed> {
 
 static STRING: Kernel = Kernel::prepared("randstr", |setup| {
     const LETTERS: &[u8; 62] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    let random = generator(setup)?;
+    let generators = Generators::new(setup.parameters()?, setup, XorShift::new);
     body(move |args| {
+        let random = generators.current();
         let (mut random, length) = (random.lock(), args.column::<i64>(0)?);
         args.write_strings(|row, out| {
             out.extend((0..length.value(row)).map(|_| char::from(LETTERS[random.below(62) as usize])));
@@ -172,9 +220,11 @@ static STRING: Kernel = Kernel::prepared("randstr", |setup| {
 
 /// Without a seed it draws all its bits afresh, since two jobs must never make the same id.
 static UUID: Kernel = Kernel::prepared("uuid", |setup| {
-    let seeded = setup.parameters::<Option<i64>>()?.map(|seed| Mutex::new(Twister::new(seed, setup.partition)));
+    let generators =
+        setup.parameters::<Option<i64>>()?.map(|seed| Generators::new(seed, setup, |seed| Twister::new(seed, 0)));
     body(move |args| {
-        let mut seeded = seeded.as_ref().map(Mutex::lock);
+        let seeded = generators.as_ref().map(Generators::current);
+        let mut seeded = seeded.as_deref().map(Mutex::lock);
         args.write_strings(|_, out| {
             let bits = match &mut seeded {
                 Some(random) => (0..4).fold(0, |bits, _| bits << 32 | u128::from(random.next_u32())),

@@ -1,7 +1,7 @@
 //! The steps of a job.
 
 use crate::command::Command;
-use crate::expr::Expr;
+use crate::expr::{Expr, Position};
 use crate::relation::Relation;
 use crate::types::{DataType, Field};
 
@@ -13,6 +13,20 @@ pub enum Statement {
     ExplainAnalyze(Relation),
     Session(SessionStatement),
     Command(Box<Command>),
+    /// `BEGIN ... END`, whose statements are parsed as they run.
+    Block {
+        text: String,
+        start: Position,
+    },
+}
+
+/// What variables are set to.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Assigned {
+    /// `None` is `DEFAULT`.
+    Values(Vec<Option<Expr>>),
+    /// It gives at most one row, with a column for each variable.
+    Row(Relation),
 }
 
 /// A change that lasts as long as the session, and stores nothing.
@@ -44,10 +58,10 @@ pub enum SessionStatement {
         default: Option<Expr>,
         replace: bool,
     },
-    /// `query` gives at most one row, with a column for each name.
+    /// Each name is in parts.
     SetVariables {
-        names: Vec<String>,
-        query: Relation,
+        names: Vec<Vec<String>>,
+        values: Assigned,
     },
     DropVariable {
         name: String,

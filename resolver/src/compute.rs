@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, SortExpr, lit, when};
-use headrace_functions::Typed;
+use headrace_functions::ARRIVAL;
 use headrace_functions::errors::OrError;
-use headrace_plan::Result;
+use headrace_plan::{DataType, Result};
 
 use crate::build::{self, Plan, Values, column, is_column};
 use crate::expr::Pending;
@@ -61,7 +61,7 @@ impl Resolver<'_> {
         };
         expr.apply(count).or_error()?;
         if inherited > MOST_INHERITED_NODES && own > 1 {
-            let always = self.semantics.spark(true).call("rand", vec![Typed::long(0)])?.expr.lt(lit(1.0));
+            let always = ARRIVAL.call(Vec::new(), DataType::Long, self.semantics)?.expr.gt_eq(lit(0_i64));
             *expr = when(always, std::mem::take(expr)).end().or_error()?;
         } else {
             sizes.insert(id.clone(), own + inherited);

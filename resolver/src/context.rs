@@ -12,8 +12,10 @@ use headrace_functions::{Semantics, Typed};
 use headrace_plan::profile::StageMark;
 use headrace_plan::relation::Source;
 use headrace_plan::statement::SqlFunction;
-use headrace_plan::{DataType, Dialect, Field, Relation, Result};
+use headrace_plan::{DataType, Dialect, Expr, Field, Relation, Result};
 use headrace_sql::Constants;
+
+use crate::LocalScope;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -94,6 +96,12 @@ pub struct SessionScope {
     pub temp_views: BTreeMap<String, TempView>,
     /// By name in lower case.
     pub variables: BTreeMap<String, Constant>,
+    /// What each variable was declared with.
+    pub defaults: BTreeMap<String, Expr>,
+    /// The blocks that are running, outermost first.
+    pub blocks: Vec<LocalScope>,
+    /// The text of an `EXECUTE IMMEDIATE` cannot name their variables.
+    pub hides_blocks: bool,
     /// By name in lower case.
     pub functions: BTreeMap<String, Arc<SqlFunction>>,
     /// By exact name, without the colon.
@@ -103,13 +111,22 @@ pub struct SessionScope {
 impl SessionScope {
     /// What a statement's text may be put together from.
     pub fn constants(&self) -> Constants {
-        let texts = |constants: &BTreeMap<String, Constant>| {
+        let texts = |constants: &BTreeMap<String, Constant>| -> BTreeMap<String, String> {
             let has_text = |Constant { value, data_type }: &Constant| {
                 !value.is_null() && (*data_type == DataType::String || data_type.is_integral())
             };
             let usable = constants.iter().filter(|(_, constant)| has_text(constant));
             usable.map(|(name, constant)| (name.clone(), constant.value.to_string())).collect()
         };
-        Constants { variables: texts(&self.variables), parameters: texts(&self.parameters) }
+        let mut variables: BTreeMap<String, String> = BTreeMap::new();
+        let blocks = self.blocks.iter().map(|block| (block.label.as_deref(), &block.variables));
+        for (label, own) in [(Some("session"), &self.variables)].into_iter().chain(blocks) {
+            variables.retain(|name, _| !own.contains_key(name));
+            for (name, text) in texts(own) {
+                variables.extend(label.map(|label| (format!("{label}.{name}"), text.clone())));
+                variables.insert(name, text);
+            }
+        }
+        Constants { variables, parameters: texts(&self.parameters) }
     }
 }

@@ -25,6 +25,7 @@ mod resolver;
 mod rewrite;
 mod source_file;
 mod subquery;
+mod variables;
 
 use std::sync::Arc;
 
@@ -35,6 +36,7 @@ use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 
 pub use context::{Catalog, Constant, Context, Evaluator, SessionScope, Table, TempView, View};
 pub use relation::under_settings;
+pub use variables::{LocalScope, Variable};
 
 use crate::bridge::analyse;
 use crate::expr::Clause;

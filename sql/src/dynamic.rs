@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use headrace_plan::statement::SessionStatement;
+use headrace_plan::statement::{Assigned, SessionStatement};
 use headrace_plan::{Dialect, Expr, Result, Statement};
 use sqlparser::tokenizer::Token;
 
 use crate::parser::Parser;
 
+/// As the first part of a name, makes it a variable's, whatever columns there are.
+pub const ANY_VARIABLE: &str = "\0variable";
+
 /// The session's strings and integers, as text.
 #[derive(Debug, Clone, Default)]
 pub struct Constants {
-    /// By name in lower case.
+    /// By name in lower case. Inside a block, each is also here as `label.name` or `session.name`.
     pub variables: BTreeMap<String, String>,
     pub parameters: BTreeMap<String, String>,
 }
@@ -35,6 +38,11 @@ struct Argument {
 }
 
 impl Parser<'_> {
+    pub fn knowing(mut self, constants: Constants) -> Self {
+        self.dynamic.constants = constants;
+        self
+    }
+
     /// What follows `IDENTIFIER(`.
     pub fn computed_name(&mut self) -> Result<Vec<String>> {
         let (position, text) = (self.position(), self.computed_text("IDENTIFIER")?);
@@ -69,7 +77,10 @@ impl Parser<'_> {
         let Constants { variables, parameters } = &self.dynamic.constants;
         match value {
             Expr::Literal(headrace_plan::Literal::String(text)) => Some(text.clone()),
-            Expr::Column { parts, .. } => variables.get(&parts.last()?.to_lowercase()).cloned(),
+            Expr::Column { parts, .. } => {
+                let qualified = variables.get(&parts[parts.len().saturating_sub(2)..].join(".").to_lowercase());
+                qualified.or(variables.get(&parts.last()?.to_lowercase())).cloned()
+            }
             Expr::Parameter(name) => parameters.get(name).cloned(),
             _ => self.dynamic.arguments.iter().find(|argument| argument.value == *value)?.text.clone(),
         }
@@ -81,7 +92,7 @@ impl Parser<'_> {
             return self.invalid("INVALID_EXPR_TYPE_FOR_QUERY_EXECUTE_IMMEDIATE", "EXECUTE IMMEDIATE takes a string.");
         }
         let (position, text) = (self.position(), self.computed_text("EXECUTE IMMEDIATE")?);
-        let targets = self.after("INTO", |parser| parser.list(Self::variable_name))?;
+        let targets = self.after("INTO", |parser| parser.list(Self::dotted_name))?;
         self.dynamic.names_are_variables = true;
         let arguments = self.after("USING", |parser| {
             let is_enclosed = parser.is_open(0) && matches!(parser.peek(parser.past(0)), Token::EOF | Token::SemiColon);
@@ -96,7 +107,7 @@ impl Parser<'_> {
         match (inner.whole(Parser::statement)?, targets) {
             (statement, None) => Ok(statement),
             (Statement::Query(query), Some(names)) => {
-                Ok(Statement::Session(SessionStatement::SetVariables { names, query }))
+                Ok(Statement::Session(SessionStatement::SetVariables { names, values: Assigned::Row(query) }))
             }
             _ => self.invalid("INVALID_STATEMENT_FOR_EXECUTE_INTO", "Only a query has values to put INTO variables."),
         }

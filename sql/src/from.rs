@@ -166,6 +166,9 @@ impl Parser<'_> {
         if self.is_spark() && self.is_name(1) && self.at("STREAM") {
             return self.refuse("streaming reads");
         }
+        if self.is_string(0) || (self.is_spark() && *self.peek(1) == Token::Period && self.is_string(2)) {
+            return self.expected("a table. Name a file with backticks, as in csv.`orders.csv`");
+        }
         if !self.is_name(0) {
             return self.expected("a table");
         }

@@ -12,6 +12,7 @@
 //!
 //! The rules recurse, so a statement near [`MAX_NESTING`] needs a large stack.
 
+mod blocks;
 mod caching;
 mod calls;
 mod changes;
@@ -40,9 +41,10 @@ mod tokens;
 mod types;
 mod windows;
 
+pub use blocks::{Control, Fragment, Handler, MAX_BLOCK_NESTING, Script, parse_block};
 pub use caching::CACHED;
 pub use duckdb_names::duckdb_type_name;
-pub use dynamic::Constants;
+pub use dynamic::{ANY_VARIABLE, Constants};
 use headrace_plan::expr::Position;
 use headrace_plan::relation::TableName;
 use headrace_plan::{DataType, Dialect, Expr, Field, Relation, Result, Statement};
@@ -68,9 +70,30 @@ pub fn parse_statement(text: &str, start: Position, dialect: Dialect) -> Result<
 
 /// As [`parse_statement`], where `IDENTIFIER` and `EXECUTE IMMEDIATE` may use variables and parameters.
 pub fn parse_in_session(text: &str, start: Position, dialect: Dialect, constants: Constants) -> Result<Statement> {
-    let mut parser = Parser::new(text, start, dialect)?;
-    parser.dynamic.constants = constants;
-    parser.whole(Parser::statement)
+    if dialect == Dialect::Spark && blocks::is_block(text) {
+        return check_block(text, start).map(|()| Statement::Block { text: text.to_owned(), start });
+    }
+    Parser::new(text, start, dialect)?.knowing(constants).whole(Parser::statement)
+}
+
+/// Finds a block's syntax errors before any of it runs.
+fn check_block(text: &str, start: Position) -> Result<()> {
+    script::check_size(text, MAX_STATEMENT_BYTES, "statement")?;
+    let Script { statements, values, .. } = parse_block(text, start)?;
+    let statements = statements.into_iter().map(|text| parse_in_block(text, Constants::default()).map(drop));
+    let values = values.into_iter().map(|text| parse_value(text, Constants::default()).map(drop));
+    let is_syntax = |error: &headrace_plan::Error| error.class.as_deref() == Some("PARSE_SYNTAX_ERROR");
+    statements.chain(values).filter_map(Result::err).find(is_syntax).map_or(Ok(()), Err)
+}
+
+/// Parses one of a block's statements.
+pub fn parse_in_block(Fragment { text, start }: Fragment, constants: Constants) -> Result<Statement> {
+    Parser::new(text, start, Dialect::Spark)?.knowing(constants).whole(Parser::statement_in_block)
+}
+
+/// Parses one of a block's conditions.
+pub fn parse_value(Fragment { text, start }: Fragment, constants: Constants) -> Result<Expr> {
+    Parser::new(text, start, Dialect::Spark)?.knowing(constants).whole(Parser::expr)
 }
 
 pub fn parse_script(script: &str, dialect: Dialect) -> Result<Vec<Statement>> {

@@ -86,7 +86,11 @@ impl<'a> Parser<'a> {
     pub fn whole<T>(mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let result = rule(&mut self)?;
         while self.eat_token(&Token::SemiColon) {}
-        if *self.peek(0) == Token::EOF { Ok(result) } else { self.expected("the end of the statement") }
+        match self.peek(0) {
+            Token::EOF => Ok(result),
+            _ if self.at_statement() => self.expected("the end of the statement. Separate statements with semicolons"),
+            _ => self.expected("the end of the statement"),
+        }
     }
 
     /// Parsers for the hints that stand before the cursor.
@@ -333,12 +337,13 @@ impl<'a> Parser<'a> {
 
     pub fn expected<T>(&self, wanted: impl Display) -> Result<T> {
         let found = &self.text[self.place(self.index()).range.clone()];
+        let hint = if found.starts_with(['‘', '’', '“', '”']) { " Type straight quotes." } else { "" };
         let found = match found.char_indices().nth(40) {
             _ if found.is_empty() => "the end of the input".to_owned(),
             Some((cut, _)) => format!("`{}...`", &found[..cut]),
             None => format!("`{found}`"),
         };
-        Err(syntax_error(format!("Syntax error at {found}: expected {wanted}."), self.position()))
+        Err(syntax_error(format!("Syntax error at {found}: expected {wanted}.{hint}"), self.position()))
     }
 
     pub fn invalid<T>(&self, class: &str, message: impl Display) -> Result<T> {

@@ -265,10 +265,12 @@ impl Parser<'_> {
         }
         let Some(name) = parts.pop_if(|_| self.is_open(0)) else {
             if self.dynamic.names_are_variables && parts.len() == 1 {
-                parts.splice(..0, ["system", "session"].map(str::to_owned));
+                parts.insert(0, crate::ANY_VARIABLE.to_owned());
             }
             return Ok(Expr::Column { parts, position: Some(position) });
         };
+        let is_negation = self.is_spark() && name.eq_ignore_ascii_case("negative");
+        let name = if is_negation { "negative_by_name".to_owned() } else { name };
         let receiver = match parts.join(".").to_lowercase().as_str() {
             "" => None,
             "builtin" | "system.builtin" if self.is_spark() => None,

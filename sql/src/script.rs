@@ -6,6 +6,7 @@ use headrace_plan::expr::Position;
 use headrace_plan::{Dialect, Error, Result};
 
 use crate::MAX_SCRIPT_BYTES;
+use crate::blocks::{block_length, is_block};
 
 pub(crate) const FIRST_POSITION: Position = Position { line: 1, column: 1 };
 
@@ -37,17 +38,21 @@ pub(crate) struct Piece {
     pub closed: bool,
 }
 
-/// Cuts a script at its semicolons, leaving out statements that hold only comments. An open quote
-/// or comment runs to the end of the script, and is reported when that statement is parsed.
+/// Cuts a script at the semicolons outside its blocks, leaving out statements that hold only comments. An open
+/// quote, comment or block runs to the end of the script, and is reported when that statement is parsed.
 pub fn split_statements(script: &str, dialect: Dialect) -> Result<Vec<StatementText<'_>>> {
     check_size(script, MAX_SCRIPT_BYTES, "script")?;
     let script = script.strip_prefix('\u{feff}').unwrap_or(script);
     let mut statements = Vec::new();
     let mut position = FIRST_POSITION;
     let mut current: Option<(usize, Position)> = None;
+    let mut block_end = 0;
     for Piece { kind, range, closed } in pieces(script, dialect) {
-        let text = &script[range.clone()];
-        if text == ";" {
+        let (text, rest) = (&script[range.clone()], &script[range.start..]);
+        if current.is_none() && dialect == Dialect::Spark && text.eq_ignore_ascii_case("BEGIN") && is_block(rest) {
+            block_end = range.start + block_length(rest).unwrap_or(rest.len());
+        }
+        if text == ";" && range.start >= block_end {
             if let Some((offset, start)) = current.take() {
                 statements.push(StatementText {
                     text: script[offset..range.start].trim_end(),

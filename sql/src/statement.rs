@@ -1,7 +1,7 @@
 //! Tells statements apart, and reads those that change only the session or show the catalog.
 
-use headrace_plan::statement::{FunctionBody, FunctionParameter, SessionStatement, SqlFunction};
-use headrace_plan::{Command, Expr, Literal, Relation, Result, Statement};
+use headrace_plan::statement::{Assigned, FunctionBody, FunctionParameter, SessionStatement, SqlFunction};
+use headrace_plan::{Command, Expr, Literal, Result, Statement};
 use sqlparser::tokenizer::Token;
 
 use crate::parser::Parser;
@@ -42,6 +42,11 @@ pub(crate) fn command(command: Command) -> Statement {
 }
 
 impl Parser<'_> {
+    /// Whether the next word can only begin another statement.
+    pub fn at_statement(&self) -> bool {
+        self.is_any(0, &FIRST_WORDS) && !self.is_any(0, &["FROM", "TABLE", "VALUES", "WITH"])
+    }
+
     pub fn statement(&mut self) -> Result<Statement> {
         if self.at_end() {
             return self.invalid("PARSE_EMPTY_STATEMENT", "The statement is empty.");
@@ -130,6 +135,30 @@ impl Parser<'_> {
         })
     }
 
+    /// In a block, `SET` sets variables, and `DECLARE` makes one of the block's own.
+    pub fn statement_in_block(&mut self) -> Result<Statement> {
+        if self.eat("SET") {
+            return self.set_variables().map(Statement::Session);
+        }
+        if self.at("RESET") {
+            return self.expected("a statement that a block can have");
+        }
+        let declares = self.at("DECLARE");
+        if declares && (self.at("DECLARE OR REPLACE") || *self.peek(2) == Token::Period) {
+            return self
+                .invalid("INVALID_VARIABLE_DECLARATION", "A block's variable takes no OR REPLACE and no qualifier.");
+        }
+        let refused = match self.statement()? {
+            Statement::Session(SessionStatement::DropVariable { .. }) => "dropping a variable",
+            Statement::Session(SessionStatement::DeclareVariable { .. }) if !declares => {
+                "declaring a session's variable"
+            }
+            Statement::Session(SessionStatement::Set { .. } | SessionStatement::Reset { .. }) => "settings",
+            other => return Ok(other),
+        };
+        self.refuse(format!("{refused} in a block")).map_err(|error| error.with_class("UNSUPPORTED_FEATURE"))
+    }
+
     /// `db` or `spark_catalog.db`.
     pub fn database_name(&mut self) -> Result<String> {
         match self.table_name()?.0.as_slice() {
@@ -183,18 +212,22 @@ impl Parser<'_> {
     /// `a = 1, b = 2` or `(a, b) = (query)`.
     fn set_variables(&mut self) -> Result<SessionStatement> {
         if self.is_open(0) {
-            let names = self.parenthesized_list(Self::variable_name)?;
+            let names = self.parenthesized_list(Self::dotted_name)?;
             self.expect_token(&Token::Eq)?;
-            return Ok(SessionStatement::SetVariables { names, query: self.parenthesized(Self::query)? });
+            let values = Assigned::Row(self.parenthesized(Self::query)?);
+            return Ok(SessionStatement::SetVariables { names, values });
         }
         let assignments = self.list(|parser| {
-            let name = parser.variable_name()?;
+            let name = parser.dotted_name()?;
             parser.expect_token(&Token::Eq)?;
-            parser.refuse_any(&["DEFAULT"])?;
-            Ok((name, parser.expr()?))
+            let value = if parser.eat("DEFAULT") { None } else { Some(parser.expr()?) };
+            if value.is_none() && !parser.ends_item(0) {
+                return parser.invalid("DEFAULT_PLACEMENT_INVALID", "DEFAULT cannot be part of an expression.");
+            }
+            Ok((name, value))
         })?;
         let (names, values) = assignments.into_iter().unzip();
-        Ok(SessionStatement::SetVariables { names, query: Relation::OneRow.select(values) })
+        Ok(SessionStatement::SetVariables { names, values: Assigned::Values(values) })
     }
 
     /// `x`, `session.x` or `system.session.x`.

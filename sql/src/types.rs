@@ -6,11 +6,12 @@ use sqlparser::tokenizer::Token;
 
 use crate::parser::Parser;
 
-const COMMON_NAMES: [&str; 12] = [
+const COMMON_NAMES: [&str; 13] = [
     "boolean",
     "tinyint",
     "smallint",
     "int",
+    "integer",
     "bigint",
     "float",
     "double",

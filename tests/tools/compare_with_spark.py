@@ -77,7 +77,7 @@ def make_tables(args, answers):
         ("query", args.queries, QUERIES_IN_A_TABLE),
     ]:
         for start in range(0, count, size):
-            table, pairs = Table(f"{args.seed} {kind} {start}"), []
+            table, pairs = Table(f"{args.seed} {kind} {start}", args.harsh), []
             for number in range(start, min(start + size, count)):
                 text = table.expression(number) if kind == "expression" else None
                 sql = table.select([text]) if text else table.query(number)
@@ -128,6 +128,7 @@ def parse_arguments():
     parser.add_argument("--expressions", type=int, default=2000, metavar="N")
     parser.add_argument("--queries", type=int, default=50, metavar="N")
     parser.add_argument("--cluster", action="store_true", help="also run everything on a new cluster")
+    parser.add_argument("--harsh", action="store_true", help="take most values from the edges of their types")
     parser.add_argument("--jobs", type=int, default=1, metavar="N")
     parser.add_argument("--cache", type=Path, default=cache, metavar="DIR", help="default %(default)s")
     parser.add_argument("--save", type=Path, metavar="FILE.jsonl", help="write each difference there, as a case")

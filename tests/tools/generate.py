@@ -54,12 +54,14 @@ class Text:
 class Table:
     """Settings and rows, which many expressions share. It has two columns of each type."""
 
-    def __init__(self, seed):
-        self.seed = seed
+    def __init__(self, seed, harsh=False):
+        self.seed, self.harsh = seed, harsh
         rng = random.Random(seed)
         ansi = rng.random() < 0.5
         self.conf = {"spark.sql.ansi.enabled": str(ansi).lower(), "spark.sql.session.timeZone": rng.choice(ZONES)}
         self.edge_share = rng.choice([0, 0, 0.15] if ansi else [0, 0.2, 0.5])
+        if harsh:
+            self.edge_share = 0.3 if ansi else 0.7
 
     def value(self, rng, kind):
         rule = RULES[kind]
@@ -83,8 +85,11 @@ class Table:
 
     def expression(self, number):
         rng = random.Random(f"{self.seed} expression {number}")
-        maker = Maker(self, rng, swap_share=rng.choice([0, 0.05, 0.25]), form_share=0.6)
-        return Text(maker.make("expression", rng.choice([1, 1, 2, 2, 3]), True), frozenset(maker.columns))
+        maker = Maker(self, rng, swap_share=rng.choice([0, 0.2] if self.harsh else [0, 0.05, 0.25]), form_share=0.6)
+        return Text(
+            maker.make("expression", rng.choice([1, 2, 2, 2] if self.harsh else [1, 1, 2, 2, 3]), True),
+            frozenset(maker.columns),
+        )
 
     def query(self, number):
         maker = Maker(self, random.Random(f"{self.seed} query {number}"), swap_share=0, form_share=0.3)

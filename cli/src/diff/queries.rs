@@ -92,7 +92,7 @@ impl Comparison {
         let texts = |side: char| {
             self.each(|place, column| match column.data_type {
                 DataType::Binary => format!("hex({side}{place})"),
-                _ => format!("CAST({side}{place} AS STRING)"),
+                _ => format!("flow_text({side}{place})"),
             })
         };
         let mut order: Vec<_> = self.columns.iter().enumerate().collect();

@@ -1,6 +1,7 @@
 //! What the server does for each kind of request.
 
 mod analyze;
+mod block;
 mod catalog;
 mod layout;
 mod listing;

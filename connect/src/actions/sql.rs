@@ -84,6 +84,14 @@ impl Run {
                 )
                 .await?
             }
+            Statement::Block { text, start } => {
+                if !sql.frames.is_empty() {
+                    return Err(headrace_plan::Error::unsupported(
+                        "A BEGIN block cannot name a DataFrame. Use a view.",
+                    ));
+                }
+                self.job().run_block(&text, start, &mut super::block::SharedSession { run: self, uses }).await?
+            }
             statement => {
                 self.prepare(&uses).await?;
                 self.observe(&uses, operation).await?;
@@ -159,7 +167,13 @@ impl Run {
         self.define_view(name, Vec::new(), View { cache, follows_views: false }, view.replace).await.map(drop)
     }
 
-    async fn define_view(&self, name: String, columns: Vec<String>, view: View, replace: bool) -> Result<Rows> {
+    pub(super) async fn define_view(
+        &self,
+        name: String,
+        columns: Vec<String>,
+        view: View,
+        replace: bool,
+    ) -> Result<Rows> {
         let key = name.to_lowercase();
         self.list_files(view.cache.uses()).await?;
         let query: Relation = view.cache.query().relation;

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use headrace_catalog::QueryRunner;
-use headrace_plan::statement::SessionStatement;
-use headrace_plan::{DataType, Error, Expr, Literal, Result};
-use headrace_resolver::{evaluate, evaluate_row, resolve, temp_view};
+use headrace_plan::statement::{Assigned, SessionStatement};
+use headrace_plan::{DataType, Error, Expr, Literal, Relation, Result};
+use headrace_resolver::{Constant, Context, SessionScope, Variable, evaluate, evaluate_row, resolve, temp_view};
 
 use super::{Step, StepOutcome};
 use crate::render::Rows;
 use crate::session::Change;
+
+const NULL: Expr = Expr::Literal(Literal::Null);
 
 impl Step<'_> {
     pub(super) async fn declare(&self, statement: SessionStatement) -> Result<StepOutcome> {
@@ -37,26 +39,19 @@ impl Step<'_> {
                 {
                     return Err(taken("VARIABLE_ALREADY_EXISTS", "variable", name));
                 }
-                let value =
-                    evaluate(&default.unwrap_or(Expr::Literal(Literal::Null)), data_type.as_ref(), &context).await?;
-                Change::Variables(names.iter().map(|name| (name.to_lowercase(), Some(value.clone()))).collect())
+                let value = self.first_value(default.as_ref(), data_type.as_ref()).await?;
+                let values = names.iter().map(|name| (name.to_lowercase(), Some(value.clone()))).collect();
+                Change::Variables(values, Some(default.unwrap_or(NULL)))
             }
-            SessionStatement::SetVariables { names, query } => {
-                let type_of = |name: &String| match scope.variables.get(&name.to_lowercase()) {
-                    Some(variable) => Ok(variable.data_type.clone()),
-                    None => {
-                        Err(unknown("UNRESOLVED_VARIABLE", "variable", name).suggesting(name, scope.variables.keys()))
-                    }
-                };
-                let types: Vec<DataType> = names.iter().map(type_of).collect::<Result<_>>()?;
-                let values = evaluate_row(&query, &types, &context).await?.into_iter().map(Some);
-                Change::Variables(names.iter().map(|name| name.to_lowercase()).zip(values).collect())
+            SessionStatement::SetVariables { names, values } => {
+                let assigned = self.assigned(&names, values).await?;
+                Change::Variables(assigned.into_iter().map(|(_, name, value)| (name, Some(value))).collect(), None)
             }
             SessionStatement::DropVariable { name, if_exists } => {
                 if !if_exists && !scope.variables.contains_key(&name.to_lowercase()) {
                     return Err(unknown("VARIABLE_NOT_FOUND", "variable", &name));
                 }
-                Change::Variables(vec![(name.to_lowercase(), None)])
+                Change::Variables(vec![(name.to_lowercase(), None)], None)
             }
             SessionStatement::CreateFunction { name, function, replace, if_not_exists } => {
                 let function = match scope.functions.get(&name.to_lowercase()) {
@@ -74,6 +69,59 @@ impl Step<'_> {
             }
         };
         Ok(StepOutcome::Changed(change))
+    }
+
+    /// What a variable holds once it is declared.
+    pub(crate) async fn first_value(&self, default: Option<&Expr>, data_type: Option<&DataType>) -> Result<Constant> {
+        evaluate(&default.cloned().unwrap_or(NULL), data_type, &self.context()).await
+    }
+
+    /// Each variable's block, if it has one, its name and its new value.
+    pub(crate) async fn assigned(
+        &self,
+        names: &[Vec<String>],
+        values: Assigned,
+    ) -> Result<Vec<(Option<usize>, String, Constant)>> {
+        let scope = &self.session.scope;
+        let mut targets: Vec<Variable> = Vec::new();
+        for parts in names {
+            let (name, marked) = (parts.join("."), [&[headrace_sql::ANY_VARIABLE.to_owned()][..], parts].concat());
+            let found = scope.variable(&marked).filter(|found| found.parts == marked.len());
+            let found = found.ok_or_else(|| {
+                unknown("UNRESOLVED_VARIABLE", "variable", &name).suggesting(&name, scope.variables.keys())
+            })?;
+            if targets.iter().any(|other| (other.block, other.name) == (found.block, found.name)) {
+                return Err(Error::analysis("DUPLICATE_ASSIGNMENTS", format!("The variable `{name}` is set twice.")));
+            }
+            targets.push(found);
+        }
+        let query = match values {
+            Assigned::Row(query) => query,
+            Assigned::Values(values) => {
+                let mut items = Vec::new();
+                for (target, value) in targets.iter().zip(values) {
+                    let value = match value {
+                        Some(value) => value,
+                        None => self.default_of(target).await?,
+                    };
+                    // As in Spark, a later value sees this one as a lateral alias.
+                    items.push(value.alias(target.name));
+                }
+                Relation::OneRow.select(items)
+            }
+        };
+        let types: Vec<DataType> = targets.iter().map(|target| target.value.data_type.clone()).collect();
+        let values = evaluate_row(&query, &types, &self.context()).await?;
+        Ok(targets.iter().zip(values).map(|(target, value)| (target.block, target.name.clone(), value)).collect())
+    }
+
+    async fn default_of(&self, variable: &Variable<'_>) -> Result<Expr> {
+        let (default, nothing) = (variable.default.cloned().unwrap_or(NULL), SessionScope::default());
+        if evaluate(&default, None, &Context { scope: &nothing, ..self.context() }).await.is_err() {
+            let message = format!("The default of `{}` must be a constant to be used again.", variable.name);
+            return Err(Error::analysis("INVALID_DEFAULT_VALUE", message));
+        }
+        Ok(default)
     }
 
     fn show_settings(&self, only: Option<&str>) -> Result<Rows> {

@@ -6,15 +6,18 @@ mod numbers;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator, binary_expr};
 use headrace_plan::DataType::{self, *};
-use headrace_plan::{Error, Result};
+use headrace_plan::{Dialect, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use decimals::decimal_operation;
 
 pub(crate) use self::numbers::CHECKED;
 use crate::coercion::{as_decimal, common_type_without_strings, literal_as_decimal, string_meets};
+use crate::conditional::only_where;
 use crate::errors::mismatch;
+use crate::logic::is_raising;
 use crate::names::infix;
+use crate::size::expr_size;
 use crate::types::sql_name;
 use crate::{Call, CastMode, Family, Function, Naming, Typed, cast, time};
 
@@ -22,12 +25,11 @@ pub(crate) static FAMILY: Family = Family {
     functions: &[
         Function::scalar("+ - * / % div", 2, 2, binary).named(operator_name),
         Function::scalar("mod pmod try_add try_subtract try_multiply try_divide try_mod", 2, 2, binary),
-        Function::scalar("negative", 1, 1, unary)
-            .named(|call| format!("(- {})", call.arg(0)))
-            .differing("Its column is named `(- x)`, like the operator's."),
-        Function::scalar("positive", 1, 1, unary)
-            .named(|call| format!("(+ {})", call.arg(0)))
-            .differing("Its column is named `(+ x)`, like the operator's."),
+        Function::scalar("negative", 1, 1, unary).named(|call| format!("(- {})", call.arg(0))),
+        // What the parser makes of `negative(x)`, whose column is not named as the operator's is.
+        Function::scalar("negative_by_name", 1, 1, |call| unary(Call { name: "negative", ..call }))
+            .shown_as("negative"),
+        Function::scalar("positive", 1, 1, unary).named(|call| format!("(+ {})", call.arg(0))),
         Function::scalar("abs", 1, 1, unary),
     ],
     kernels: &[&numbers::CHECKED, &numbers::DIVIDE, &numbers::SIGN_CHANGE, &decimals::ARITHMETIC, &decimals::DIVIDE],
@@ -114,6 +116,7 @@ fn binary(mut call: Call) -> Result<Typed> {
                 as_decimal(call.type_of(index)).map_or(common.clone(), |(precision, scale)| Decimal(precision, scale));
             call.force_arg(index, &own)?;
         }
+        skip_beside_null(&mut call, operation);
         let result = decimal_operation(operation, mode, call.take(0), call.take(1), semantics)?;
         return Ok(if common == HugeInt && result.data_type != Long {
             Typed { data_type: HugeInt, ..result }
@@ -122,12 +125,29 @@ fn binary(mut call: Call) -> Result<Typed> {
         });
     }
     (0..2).try_for_each(|index| call.force_arg(index, &common))?;
+    skip_beside_null(&mut call, operation);
     let nullable = operation.divides() || mode == CastMode::Try || call.args.iter().any(|arg| arg.nullable);
     if let Some(operator) = native_operator(operation, mode, &call.args[1]) {
         return Ok(Typed::new(binary_expr(call.take(0).expr, operator, call.take(1).expr), common, nullable));
     }
     let kernel = if operation.divides() { &numbers::DIVIDE } else { &numbers::CHECKED };
     Ok(Typed { nullable, ..call.run_with(kernel, &(operation, mode), common)? })
+}
+
+/// Spark evaluates a divisor or a left operand first, and the other only where that is not NULL.
+fn skip_beside_null(call: &mut Call, operation: Operation) {
+    /// The first operand is repeated, which in a chain doubles at each step.
+    const LARGEST_REPEATED: usize = 20;
+    let (first, second) = if operation.divides() { (1, 0) } else { (0, 1) };
+    let (guard, guarded) = (&call.args[first], &call.args[second]);
+    if call.semantics.dialect == Dialect::Spark
+        && guard.nullable
+        && is_raising(&guarded.expr)
+        && !(guarded.is_foldable() || guard.expr.is_volatile() || expr_size(&guard.expr) > LARGEST_REPEATED)
+    {
+        let is_needed = guard.expr.clone().is_not_null();
+        call.args[second] = only_where(is_needed, call.take(second));
+    }
 }
 
 /// DataFusion's operator, where it cannot differ: its integers wrap, and it fails on a zero divisor.

@@ -99,6 +99,8 @@ fn calculate<T: Number>(args: &Args, operation: Operation, mode: CastMode) -> Re
         Operation::Multiply => args.map2(|a, b| step(Operation::Multiply, a, b)),
         Operation::Divide | Operation::Quotient => args.map2(|a, b| step(Operation::Divide, a, b)),
         Operation::Remainder | Operation::Modulus => args.map2(|a, b| match step(Operation::Remainder, a, b) {
+            // Java adds narrow integers as INT, where a negative divisor gives the rest back.
+            rest if size_of::<T>() < 4 && b < T::ZERO => rest,
             rest if operation == Operation::Modulus && rest < T::ZERO => {
                 step(Operation::Remainder, rest.add_wrapping(b), b)
             }

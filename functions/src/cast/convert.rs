@@ -22,7 +22,7 @@ use crate::errors::OrError;
 use crate::kernel::{Native, Output, primitive_array, stored_values};
 use crate::time::calendar::{MICROS_PER_SECOND, join_day, split_day};
 use crate::time::zone::Zone;
-use crate::types::{entries_field, entry_fields, item_field, sql_name, struct_fields, to_arrow};
+use crate::types::{contains, entries_field, entry_fields, item_field, sql_name, struct_fields, to_arrow};
 
 /// Casts an array whose Arrow type is that of `from`. Text is read and written in `zone`.
 pub fn cast_array(array: &ArrayRef, from: &DataType, to: &DataType, mode: CastMode, zone: Zone) -> Result<ArrayRef> {
@@ -37,6 +37,7 @@ pub fn cast_array(array: &ArrayRef, from: &DataType, to: &DataType, mode: CastMo
     // Intervals are newer than the legacy mode, and a calendar interval's text was never checked.
     let is_checked = match mode {
         _ if *to == CalendarInterval => false,
+        CastMode::Legacy if to.is_timestamp() && (*from == Date || from.is_timestamp()) => true,
         CastMode::Legacy => from.is_interval() || to.is_interval(),
         other => other == CastMode::Ansi,
     };
@@ -71,7 +72,10 @@ impl Cast<'_> {
         let zone = self.zone;
         match (self.from, self.to) {
             (String, String) => Ok(Arc::clone(array)),
-            (_, String) => Ok(print_all(array, &printer(array, self.from, zone, !self.wraps()))),
+            (_, String) => {
+                let texts = print_all(array, &printer(array, self.from, zone, !self.wraps()));
+                self.check_utf8(array, &texts).map(|()| texts)
+            }
             (String, _) => self.parse(array),
             (Array(_) | Map(..) | Struct(_), _) => self.nested(array),
             (Byte | Short | Int | Long, Binary) => {
@@ -86,21 +90,43 @@ impl Cast<'_> {
             (Date, TimestampNtz) => self.each(array, |days: i32| join_day(days.into(), 0)),
             (Date, _) => Ok(new_null_array(&self.target, array.len())),
             (Timestamp, Date) => self.each(array, |instant| Some(zone.date_of(instant))),
-            (Timestamp, TimestampNtz) => self.each(array, |instant| Some(zone.to_local(instant))),
+            (Timestamp, TimestampNtz) => self.each(array, |instant| i64::try_from(zone.wide_local(instant)).ok()),
             (Timestamp, Boolean) => self.whole(array),
             (TimestampNtz, Date) => self.each(array, |local| Some(split_day(local).0)),
-            (TimestampNtz, Timestamp) => self.each(array, |local| Some(zone.to_instant(local))),
+            (TimestampNtz, Timestamp) => self.each(array, |local| zone.exact_instant(local)),
             (Timestamp | Time, Byte | Short | Int | Long) => {
                 self.integers(array, false, |micros: i64| Some(micros.div_euclid(MICROS_PER_SECOND)))
             }
-            (Timestamp, _) => self.floating(&map(array, &ArrowType::Float64, |micros: i64| micros as f64 / 1e6)?),
-            (Time, _) => self.decimal(&map(array, &ArrowType::Decimal128(38, 6), |micros: i64| i128::from(micros))?, 6),
+            (Timestamp, Float | Double) => {
+                self.floating(&map(array, &ArrowType::Float64, |micros: i64| micros as f64 / 1e6)?)
+            }
+            (Timestamp | Time, _) => {
+                self.decimal(&map(array, &ArrowType::Decimal128(38, 6), |micros: i64| i128::from(micros))?, 6)
+            }
             (YearMonthInterval(_, last), _) => {
                 self.interval(&map(array, &ArrowType::Int64, |months: i32| i64::from(months))?, *last)
             }
             (DayTimeInterval(_, last), _) => self.interval(array, *last),
             _ => Err(self.impossible()),
         }
+    }
+
+    /// Spark keeps bytes that are not UTF-8 in a string, and Arrow cannot. Printing has replaced them.
+    fn check_utf8(&self, array: &ArrayRef, texts: &ArrayRef) -> Result<()> {
+        let is_lossy = match array.as_binary_opt::<i32>() {
+            Some(values) => values.iter().flatten().any(|bytes| str::from_utf8(bytes).is_err()),
+            None => {
+                contains(self.from, &|inner| *inner == Binary)
+                    && texts.as_string_view().iter().flatten().any(|text| text.contains(char::REPLACEMENT_CHARACTER))
+            }
+        };
+        if !is_lossy {
+            return Ok(());
+        }
+        Err(Error::unsupported(
+            "Bytes that are not UTF-8 cannot be cast to STRING. Use `make_valid_utf8` to replace them, \
+             `try_validate_utf8` to get NULL, or `hex`.",
+        ))
     }
 
     fn impossible(&self) -> Error {
@@ -209,9 +235,14 @@ impl Cast<'_> {
             Decimal(precision, new_scale) => {
                 self.each(array, |x| within(shift(x, i32::from(new_scale) - scale, Rounding::HalfUp)?, precision))
             }
-            Timestamp => self.each(array, |x: i128| match 6 - scale {
-                places @ 0.. => Some((x as i64).wrapping_mul(10_i64.pow(places as u32))),
-                places => Some(shift(x, places, Rounding::Down)? as i64),
+            Timestamp => self.each(array, |x: i128| {
+                // Scala's product keeps 34 digits.
+                let dropped = x.unsigned_abs().checked_ilog10().unwrap_or(0).saturating_sub(33) as i32;
+                let x = shift(x, -dropped, Rounding::HalfEven)?;
+                match 6 - scale + dropped {
+                    places @ 0.. => Some((x as i64).wrapping_mul(10_i64.pow(places as u32))),
+                    places => Some(shift(x, places, Rounding::Down)? as i64),
+                }
             }),
             YearMonthInterval(_, last) | DayTimeInterval(_, last) => self.integers(array, false, |x: i128| {
                 let amount = decimal::widen(x, 0)?.checked_mul(interval_unit(last).into())?;

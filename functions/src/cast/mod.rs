@@ -10,7 +10,7 @@ mod text;
 
 use arrow::array::ArrayRef;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::expr_fn;
+use datafusion::logical_expr::{Expr, expr_fn};
 use headrace_plan::DataType::{self, *};
 use headrace_plan::{Dialect, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -23,9 +23,9 @@ pub use text::{Printer, Style, print_all, printer, styled_printer};
 use crate::coercion::as_decimal;
 use crate::errors::mismatch;
 use crate::json::variant;
-use crate::kernel::{Body, Kernel, Setup, body};
+use crate::kernel::{Body, Kernel, KernelUdf, Setup, body};
 use crate::time::zone::Zone;
-use crate::types::{sql_name, to_arrow, value_type};
+use crate::types::{contains, sql_name, to_arrow, value_type};
 use crate::{Call, Family, Function, Semantics, Typed, duckdb};
 
 pub(crate) static FAMILY: Family = Family {
@@ -36,7 +36,7 @@ pub(crate) static FAMILY: Family = Family {
         named_cast,
     )
     .named(|call| call.arg(0).to_owned())],
-    kernels: &[&CAST, &CHECKED_CAST, &store::STORE, &store::FIT_LENGTH],
+    kernels: &[&CAST, &CHECKED_CAST, &SHOWN, &store::STORE, &store::FIT_LENGTH],
 };
 
 /// What becomes of a value that the new type cannot hold.
@@ -58,11 +58,35 @@ fn prepare(setup: &Setup) -> Result<Body> {
     body(move |args| cast_array(&args.array(0)?, args.type_of(0), &args.setup.result, mode, zone))
 }
 
+/// A value as text for people to read. Unlike a cast, it replaces bytes that are not UTF-8.
+pub fn shown(value: Typed, semantics: &Semantics) -> Result<Typed> {
+    if semantics.dialect == Dialect::Spark && contains(&value.data_type, &|inner| *inner == Binary) {
+        return SHOWN.call(vec![value], String, semantics);
+    }
+    semantics.cast(value, &String)
+}
+
+static SHOWN: Kernel = Kernel::new("shown", |args| {
+    let (array, zone) = (args.array(0)?, Zone::parse(&args.setup.time_zone)?);
+    Ok(print_all(&array, &printer(&array, args.type_of(0), zone, args.ansi())))
+})
+.strict();
+
+/// The bytes of `CAST(bytes AS STRING)`, which need not be UTF-8 for a function that reads bytes.
+pub(crate) fn bytes_beneath(value: &Typed) -> Option<Typed> {
+    let Expr::ScalarFunction(call) = &value.expr else { return None };
+    let udf = KernelUdf::of(&call.func).filter(|udf| udf.is(&CAST) && value.data_type == String)?;
+    (udf.setup().arguments == [Binary]).then(|| Typed::new(call.args[0].clone(), Binary, value.nullable))
+}
+
 /// A cast that a rule adds. A value of that type already is returned as it is, and a literal is folded.
 pub fn cast(value: Typed, to: &DataType, mode: CastMode, semantics: &Semantics) -> Result<Typed> {
     let to = value_type(to);
     if value.data_type == to {
         return Ok(value);
+    }
+    if let Some(bytes) = bytes_beneath(&value).filter(|_| to == Binary) {
+        return Ok(bytes);
     }
     if variant::is_variant(&value.data_type) {
         return variant::cast(value, to, mode, semantics);

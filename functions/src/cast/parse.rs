@@ -87,6 +87,23 @@ pub fn parse_decimal(text: &str, precision: u8, scale: u8) -> Option<i128> {
 
 /// `Some(None)` is a number that is too large.
 pub(super) fn parse_unscaled(text: &str, scale: u8) -> Option<Option<i128>> {
+    parse_ascii_unscaled(text, scale).or_else(|| parse_ascii_unscaled(&with_ascii_digits(text)?, scale))
+}
+
+/// Java's `BigDecimal` reads the digits of any script in the basic plane. `None` if the text is ASCII already.
+#[cold]
+fn with_ascii_digits(text: &str) -> Option<String> {
+    const ZEROS: [u32; 36] = [
+        0x660, 0x6f0, 0x7c0, 0x966, 0x9e6, 0xa66, 0xae6, 0xb66, 0xbe6, 0xc66, 0xce6, 0xd66, 0xde6, 0xe50, 0xed0, 0xf20,
+        0x1040, 0x1090, 0x17e0, 0x1810, 0x1946, 0x19d0, 0x1a80, 0x1a90, 0x1b50, 0x1bb0, 0x1c40, 0x1c50, 0xa620, 0xa8d0,
+        0xa900, 0xa9d0, 0xa9f0, 0xaa50, 0xabf0, 0xff10,
+    ];
+    let ascii = |c: char| ZEROS.iter().find_map(|zero| char::from_digit(u32::from(c).checked_sub(*zero)?, 10));
+    (!text.is_ascii()).then(|| text.chars().map(|c| ascii(c).unwrap_or(c)).collect())
+}
+
+#[inline]
+fn parse_ascii_unscaled(text: &str, scale: u8) -> Option<Option<i128>> {
     let (is_negative, text) = split_sign(text.trim_matches(|c| c <= ' '));
     let (digits, exponent) = match text.bytes().position(|byte| byte | 0x20 == b'e') {
         Some(at) => (&text[..at], text[at + 1..].parse::<i32>().ok()?),
@@ -225,7 +242,7 @@ pub fn parse_timestamp(text: &str, zone: Zone) -> Option<i64> {
     let parts = parse_timestamp_parts(text)?;
     let zone = parts.zone.unwrap_or(zone);
     let days = parts.days.unwrap_or_else(|| zone.date_of(chrono::Utc::now().timestamp_micros()).into());
-    Some(zone.to_instant(join_day(days, parts.micros)?))
+    zone.join(days, parts.micros)
 }
 
 /// A wall-clock time; any zone in the text is dropped.

@@ -81,7 +81,12 @@ fn value_printer(array: &ArrayRef, data_type: &DataType, style: &Style) -> Print
         }
         DataType::Date => each(array, write_date),
         DataType::Time => each(array, write_time),
-        DataType::Timestamp => each(array, move |out, instant| write_timestamp(out, zone.to_local(instant))),
+        DataType::Timestamp => each(array, move |out, instant| {
+            let (days, time) = zone.split(instant);
+            write_date(out, days);
+            out.push(' ');
+            write_time(out, time);
+        }),
         DataType::TimestampNtz => each(array, write_timestamp),
         DataType::YearMonthInterval(first, last) => {
             each(array, move |out, months| write_year_month(out, months, first, last))

@@ -12,7 +12,7 @@ use super::lambdas::{expect_result, expect_shape};
 use super::lists::{Lists, Picks, comparator, gather, pick_one};
 use crate::kernel::body;
 use crate::names::first_argument_only;
-use crate::random::{SEEDED, Twister, seeded};
+use crate::random::{Generators, SEEDED, Twister, seeded};
 use crate::{Args, Call, Family, Function, Kernel, Typed};
 
 const DEFAULT_COMPARATOR: &str = "lambdafunction((IF(((namedlambdavariable() IS NULL) AND (namedlambdavariable() IS NULL)), \
@@ -78,8 +78,9 @@ static SORT: Kernel = Kernel::prepared("sort_array", |setup| {
 .strict();
 
 static SHUFFLE: Kernel = Kernel::prepared("shuffle", |setup| {
-    let random = parking_lot::Mutex::new(Twister::new(setup.parameters()?, setup.partition));
+    let generators = Generators::new(setup.parameters()?, setup, |seed| Twister::new(seed, 0));
     body(move |args| {
+        let random = generators.current();
         let mut random = random.lock();
         arranged(args, &Lists::arg(args, 0), |positions| {
             (0..positions.len()).for_each(|next| positions.swap(next, random.below(next as u32 + 1) as usize));

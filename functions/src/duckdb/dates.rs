@@ -225,7 +225,7 @@ static DIVIDE: Kernel = Kernel::new("duckdb_divide_interval", |args| {
 });
 
 /// Intervals compare by their length, with 30 days to the month.
-pub(super) fn interval_length(interval: Typed, semantics: &Semantics) -> Result<Typed> {
+pub fn interval_length(interval: Typed, semantics: &Semantics) -> Result<Typed> {
     Ok(LENGTH.call(vec![interval], HugeInt, semantics)?.folded())
 }
 

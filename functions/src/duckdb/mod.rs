@@ -23,6 +23,7 @@ mod strings;
 
 pub use casts::cast;
 pub use coercion::{combined_type, common_type};
+pub use dates::interval_length;
 use headrace_plan::{DataType, Dialect, Error, Result};
 
 use crate::{Call, Family, Naming, Semantics, Typed, lookup};

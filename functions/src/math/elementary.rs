@@ -69,7 +69,7 @@ static OF_ONE: Kernel = Kernel::prepared("math", |setup| {
         "sqrt" => return body(|args| args.map1(f64::sqrt)),
         "sign" => return body(|args| args.map1(|x: f64| if x == 0.0 { x } else { x.signum() })),
         "acos" => libm::acos,
-        "acosh" => libm::acosh,
+        "acosh" => |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) },
         "asin" => libm::asin,
         "asinh" => libm::asinh,
         "atan" => libm::atan,

@@ -18,6 +18,9 @@ pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::scalar("hex", 1, 1, |mut call| {
             call.cast_arg_to_any(0, &[Long, Binary, STRING])?;
+            if *call.type_of(0) == STRING {
+                Bytes::cast(&mut call, 0)?;
+            }
             call.run(&HEX, STRING)
         }),
         Function::simple("unhex", &[STRING], &Binary, &UNHEX),
@@ -323,6 +326,7 @@ fn decode(mut call: Call) -> Result<Typed> {
 
 fn check_utf8(mut call: Call, result: DataType) -> Result<Typed> {
     call.cast_arg_to_any(0, STRING_OR_BINARY)?;
+    Bytes::cast(&mut call, 0)?;
     let name = call.name;
     call.run_with(&CHECK_UTF8, &name, result)
 }

@@ -19,8 +19,10 @@ pub(super) static FAMILY: Family = Family {
     functions: &[
         Function::simple("rlike regexp regexp_like", &[STRING, STRING], &Boolean, &MATCHES)
             .named(upper_case)
-            .differing("In all regular expressions, `\\G`, `\\X` and `\\N` are refused, and a repeated group that can be empty, \
-             as in `(a*)*`, keeps its last text where Java's is empty."),
+            .differing(
+                "In all regular expressions, `\\G`, `\\X` and `\\N` are refused, as is taking the text of a \
+             repeated group that can be empty, as in `(a*)*`, and an empty match that would cut an emoji in half.",
+            ),
         Function::scalar("regexp_extract", 2, 3, |call| with_number(call, 1, &EXTRACT, STRING))
             .showing_defaults(&["1"]),
         Function::scalar("regexp_extract_all", 2, 3, |call| {
@@ -64,6 +66,7 @@ fn group(matcher: &Matcher, index: i32) -> Result<Range<usize>> {
         let message = format!("The group's number must be from 0 to {count}, the groups in the pattern, not {index}.");
         return Err(Error::runtime("INVALID_PARAMETER_VALUE", message));
     };
+    matcher.regex().check_group(index)?;
     Ok(matcher.group(index).unwrap_or_default())
 }
 

@@ -107,7 +107,7 @@ static OVERLAY: Kernel = Kernel::new("overlay", |args| {
     // The length of the part before, and the position of the part after.
     let cuts = |row: usize, replacement_length: usize| {
         let length = if lengths.value(row) < 0 { replacement_length as i32 } else { lengths.value(row) };
-        (positions.value(row).wrapping_sub(1), positions.value(row).wrapping_add(length))
+        (positions.value(row).saturating_sub(1), positions.value(row).saturating_add(length))
     };
     match (Bytes::new(args, 0)?, Bytes::new(args, 1)?) {
         (Bytes::String(texts), Bytes::String(replacements)) => args.write_strings(|row, out| {

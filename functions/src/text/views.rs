@@ -23,6 +23,9 @@ pub enum Bytes<'a> {
 impl<'a> Bytes<'a> {
     /// Casts an argument for which Spark wants `BINARY`, but leaves a string as it is.
     pub fn cast(call: &mut Call, index: usize) -> Result<()> {
+        if let Some(bytes) = crate::cast::bytes_beneath(&call.args[index]) {
+            call.args[index] = bytes;
+        }
         if *call.type_of(index) == DataType::String { Ok(()) } else { call.cast_arg(index, &DataType::Binary) }
     }
 

@@ -252,6 +252,6 @@ static ELAPSED: Kernel = Kernel::new("elapsed", |args| {
         return args.try_map2(|end: i32, start: i32| exact(join_day(i64::from(end) - i64::from(start), 0)));
     }
     let zone = zone_for(args.type_of(0), args)?;
-    args.try_map2(|end: i64, start: i64| exact(zone.to_local(end).checked_sub(zone.to_local(start))))
+    args.try_map2(|end: i64, start: i64| exact(i64::try_from(zone.wide_local(end) - zone.wide_local(start)).ok()))
 })
 .strict();

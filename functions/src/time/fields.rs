@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calendar::{
     Civil, DAY_NAMES, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, MONTH_NAMES, iso_week,
-    split_day, weekday,
+    weekday,
 };
 use super::zone_for;
 use crate::kernel::body;
@@ -68,7 +68,7 @@ static PART: Kernel = Kernel::prepared("date_part", |setup| {
     let part: Part = setup.parameters()?;
     body(move |args| {
         let zone = zone_for(args.type_of(0), args)?;
-        let time = |micros: i64| split_day(zone.to_local(micros)).1;
+        let time = |micros: i64| zone.split(micros).1;
         match part {
             Part::Year => args.map1(|days| Civil::from_days(days).year),
             Part::YearOfWeek => args.map1(|days| iso_week(days).0),

@@ -3,7 +3,7 @@
 use headrace_plan::DataType::{Date, Int, Time, Timestamp, TimestampNtz};
 use headrace_plan::{DataType, Error, Result};
 
-use super::calendar::{Civil, MICROS_PER_MINUTE, MICROS_PER_SECOND, join_day};
+use super::calendar::{Civil, MICROS_PER_MINUTE, MICROS_PER_SECOND};
 use super::zone::Zone;
 use super::{cast_exactly, date_overflow, exact, run_or_try};
 use crate::text::prepared::Prepared;
@@ -91,11 +91,7 @@ fn make_timestamp(mut call: Call, result: DataType) -> Result<Typed> {
 static JOIN: Kernel = Kernel::new("make_timestamp_from_date", |args| {
     let (dates, times) = (args.column::<i32>(0)?, args.column::<i64>(1)?);
     let mut zones = Prepared::new(args, 2, Zone::parse)?;
-    args.map_rows(|row| {
-        let local = exact(join_day(dates.value(row).into(), times.value(row)))?;
-        let zone = zones.get(row)?;
-        Ok(local.map(|local| zone.to_instant(local)))
-    })
+    args.map_rows(|row| exact(zones.get(row)?.join(dates.value(row).into(), times.value(row))))
 })
 .raising();
 
@@ -117,7 +113,7 @@ static MAKE_TIMESTAMP: Kernel = Kernel::new("make_timestamp", |args| {
             Err(error) => return Err(error),
         };
         let Some(days) = date(row)? else { return Ok(None) };
-        exact(join_day(days, time).map(|local| zone.to_instant(local)))
+        exact(zone.join(days, time))
     })
 })
 .raising();
@@ -130,20 +126,26 @@ pub(super) fn time_of_day(hour: i32, minute: i32, micros: i64) -> Result<i64> {
     Ok(i64::from(hour * 60 + minute) * MICROS_PER_MINUTE + micros)
 }
 
-fn convert_by_zone(args: &Args, convert: impl Fn(Zone, i64) -> i64) -> Result<arrow::array::ArrayRef> {
+fn convert_by_zone(args: &Args, convert: impl Fn(Zone, i64) -> Option<i64>) -> Result<arrow::array::ArrayRef> {
     let (values, mut zones) = (args.column::<i64>(0)?, Prepared::new(args, 1, Zone::parse)?);
-    args.map_rows(|row| Ok(Some(convert(*zones.get(row)?, values.value(row)))))
+    args.map_rows(|row| exact(convert(*zones.get(row)?, values.value(row))))
 }
 
-static FROM_UTC: Kernel =
-    Kernel::new("from_utc_timestamp", |args| convert_by_zone(args, Zone::to_local)).strict().raising();
+static FROM_UTC: Kernel = Kernel::new("from_utc_timestamp", |args| {
+    convert_by_zone(args, |zone, instant| zone.wide_local(instant).try_into().ok())
+})
+.strict()
+.raising();
 static TO_UTC: Kernel =
-    Kernel::new("to_utc_timestamp", |args| convert_by_zone(args, Zone::to_instant)).strict().raising();
+    Kernel::new("to_utc_timestamp", |args| convert_by_zone(args, Zone::exact_instant)).strict().raising();
 
 static CONVERT: Kernel = Kernel::new("convert_timezone", |args| {
     let (mut sources, mut targets) = (Prepared::new(args, 0, Zone::parse)?, Prepared::new(args, 1, Zone::parse)?);
     let values = args.column::<i64>(2)?;
-    args.map_rows(|row| Ok(Some(targets.get(row)?.to_local(sources.get(row)?.to_instant(values.value(row))))))
+    args.map_rows(|row| {
+        let (instant, target) = (sources.get(row)?.exact_instant(values.value(row)), *targets.get(row)?);
+        exact(instant.and_then(|instant| i64::try_from(target.wide_local(instant)).ok()))
+    })
 })
 .strict()
 .raising();

@@ -104,6 +104,7 @@ static PARSE: Kernel = Kernel::new("parse_timestamp", |args| {
     let mut parse = |row: usize| {
         let (parser, text) = (parsers.get(row)?, texts.value(row));
         match if *result == TimestampNtz { parser.timestamp_ntz(text, true) } else { parser.timestamp(text, zone) } {
+            None if parser.fits(text) => Err(super::overflow()),
             None if args.ansi() => {
                 let message = format!(
                     "`{text}` is not a date or timestamp of the pattern `{}`. Use `try_to_timestamp` to get NULL instead.",

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::arithmetic::shift;
 use super::calendar::{
     Civil, DAY_NAMES, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MILLI, MICROS_PER_MINUTE, MICROS_PER_SECOND,
-    SECONDS_PER_DAY, split_day, weekday,
+    SECONDS_PER_DAY,
 };
 use super::zone::Zone;
-use super::{TIMESTAMPS, exact, zone_for};
+use super::{TIMESTAMPS, date_overflow, exact, overflow, zone_for};
 use crate::kernel::body;
 use crate::text::prepared::Prepared;
 use crate::{Call, Family, Function, Kernel, Typed};
@@ -73,7 +73,7 @@ impl Unit {
     #[inline]
     fn first_day(self, days: i32) -> Option<i32> {
         match self {
-            Self::Days(7) => Some(days.wrapping_sub(weekday(days.into()) as i32)),
+            Self::Days(7) => Some(next_weekday(days.wrapping_sub(7), 0)),
             Self::Months(1) => Some(days.wrapping_sub(Civil::from_days(days).day as i32 - 1)),
             Self::Months(months) => {
                 let Civil { year, month, .. } = Civil::from_days(days);
@@ -94,9 +94,21 @@ impl Unit {
     }
 }
 
+/// The first day after `days` that is `wanted` days after a Monday. It wraps where Spark's does.
+#[inline]
+fn next_weekday(days: i32, wanted: i32) -> i32 {
+    days.wrapping_add(1 + ((wanted + 4) % 7 - 1).wrapping_sub(days).rem_euclid(7))
+}
+
 static TRUNCATE_DATE: Kernel = Kernel::new("trunc", |args| {
     let (dates, mut units) = (args.column::<i32>(0)?, Prepared::new(args, 1, |name| Ok(Unit::for_truncation(name)))?);
-    args.map_rows(|row| Ok(units.get(row)?.and_then(|unit| unit.first_day(dates.value(row)))))
+    args.map_rows(|row| {
+        let (unit, date) = (*units.get(row)?, dates.value(row));
+        match unit.and_then(|unit| unit.first_day(date)) {
+            Some(first) if first > date && unit == Some(Unit::Months(3)) => Err(date_overflow()),
+            first => Ok(first),
+        }
+    })
 });
 
 static TRUNCATE: Kernel = Kernel::new("date_trunc", |args| {
@@ -125,12 +137,7 @@ static NEXT_DAY: Kernel = Kernel::new("next_day", |args| {
             found => Ok(found),
         }
     })?;
-    args.map_rows(|row| {
-        let days = dates.value(row);
-        Ok(weekdays
-            .get(row)?
-            .map(|wanted| days.wrapping_add(1 + ((wanted as u32 + 6 - weekday(days.into())) % 7) as i32)))
-    })
+    args.map_rows(|row| Ok(weekdays.get(row)?.map(|wanted| next_weekday(dates.value(row), wanted as i32))))
 })
 .raising();
 
@@ -180,21 +187,29 @@ static DIFFERENCE: Kernel = Kernel::prepared("timestampdiff", |setup| {
     let unit: Unit = setup.parameters()?;
     body(move |args| {
         let zone = zone_for(args.type_of(0), args)?;
-        args.map2(|start: i64, end: i64| {
-            let (start, end) = (zone.to_local(start), zone.to_local(end));
-            match unit {
-                Unit::Micros(size) => end.saturating_sub(start) / size,
-                Unit::Days(size) => end.saturating_sub(start) / (MICROS_PER_DAY * i64::from(size)),
-                Unit::Months(size) => whole_months(start, end) / i64::from(size),
-            }
+        args.try_map2(|start: i64, end: i64| {
+            let size = match unit {
+                Unit::Micros(size) => size,
+                Unit::Days(size) => MICROS_PER_DAY * i64::from(size),
+                Unit::Months(size) => {
+                    return Ok(Some(whole_months(zone.split(start), zone.split(end)) / i64::from(size)));
+                }
+            };
+            let elapsed = zone.wide_local(end) - zone.wide_local(start);
+            // Dividing 128 bits is slow.
+            exact(
+                i64::try_from(elapsed)
+                    .map(|micros| micros / size)
+                    .or_else(|_| (elapsed / i128::from(size)).try_into())
+                    .ok(),
+            )
         })
     })
 })
 .strict();
 
 /// As `LocalDateTime.until` counts them.
-fn whole_months(start: i64, end: i64) -> i64 {
-    let ((start_day, start_time), (end_day, end_time)) = (split_day(start), split_day(end));
+fn whole_months((start_day, start_time): (i32, i64), (end_day, end_time): (i32, i64)) -> i64 {
     let end_day = end_day - i32::from(end_day > start_day && end_time < start_time)
         + i32::from(end_day < start_day && end_time > start_time);
     let packed = |date: Civil| date.month_number() * 32 + i64::from(date.day);
@@ -206,8 +221,8 @@ static MONTHS_BETWEEN: Kernel = Kernel::new("months_between", |args| {
     let split = |instant: i64| {
         let days = zone.date_of(instant);
         let date = Civil::from_days(days);
-        let seconds = (instant - zone.start_of_day(days).unwrap_or(instant)) / MICROS_PER_SECOND;
-        (date, i64::from(date.day) * SECONDS_PER_DAY + seconds)
+        let seconds = zone.start_of_day(days).map(|midnight| (instant - midnight) / MICROS_PER_SECOND);
+        (date, seconds.map(|seconds| i64::from(date.day) * SECONDS_PER_DAY + seconds))
     };
     args.try_map3(|later: i64, earlier: i64, rounds: bool| {
         let ((later, later_second), (earlier, earlier_second)) = (split(later), split(earlier));
@@ -215,6 +230,7 @@ static MONTHS_BETWEEN: Kernel = Kernel::new("months_between", |args| {
         if later.day == earlier.day || (later.day == later.month_length() && earlier.day == earlier.month_length()) {
             return Ok(Some(months));
         }
+        let (later_second, earlier_second) = later_second.zip(earlier_second).ok_or_else(overflow)?;
         let exact = months + (later_second - earlier_second) as f64 / (31 * SECONDS_PER_DAY) as f64;
         Ok(Some(if rounds { (exact * 1e8 + 0.5).floor() / 1e8 } else { exact }))
     })

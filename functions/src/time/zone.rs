@@ -124,15 +124,44 @@ impl Zone {
         instant.saturating_add(i64::from(self.offset_at(instant)) * MICROS_PER_SECOND)
     }
 
+    /// The wall-clock time, which near the ends of the timestamps may be past them.
+    #[inline]
+    pub fn wide_local(self, instant: i64) -> i128 {
+        i128::from(instant) + i128::from(i64::from(self.offset_at(instant)) * MICROS_PER_SECOND)
+    }
+
+    /// The day on which `instant` falls here, and the microseconds since its midnight.
+    #[inline]
+    pub fn split(self, instant: i64) -> (i32, i64) {
+        split_shifted(instant, self.offset_at(instant))
+    }
+
+    /// The inverse of [`Zone::split`]; `None` if no timestamp can hold it.
+    #[inline]
+    pub fn join(self, days: i64, micros: i64) -> Option<i64> {
+        let second = i64::from(i32::try_from(days).ok()?) * SECONDS_PER_DAY + micros.div_euclid(MICROS_PER_SECOND);
+        join_day(days, micros - i64::from(self.offset_for_local(second)) * MICROS_PER_SECOND)
+    }
+
+    /// As [`Zone::to_instant`]; `None` if no timestamp can hold it.
+    #[inline]
+    pub fn exact_instant(self, local: i64) -> Option<i64> {
+        local.checked_sub(i64::from(self.offset_for_local(local.div_euclid(MICROS_PER_SECOND))) * MICROS_PER_SECOND)
+    }
+
+    #[inline]
+    fn offset_for_local(self, local_second: i64) -> i32 {
+        match self.0 {
+            Rules::Fixed { seconds, .. } => seconds,
+            Rules::Region(region) => region.offset_for_local(local_second),
+        }
+    }
+
     /// A time that the clocks skipped moves later by the gap's length. Of a repeated time, the
     /// first is meant.
     #[inline]
     pub fn to_instant(self, local: i64) -> i64 {
-        let offset = match self.0 {
-            Rules::Fixed { seconds, .. } => seconds,
-            Rules::Region(region) => region.offset_for_local(local.div_euclid(MICROS_PER_SECOND)),
-        };
-        local.saturating_sub(i64::from(offset) * MICROS_PER_SECOND)
+        self.exact_instant(local).unwrap_or(if local < 0 { i64::MIN } else { i64::MAX })
     }
 
     /// Changes the wall-clock time of `instant`. As in `ZonedDateTime`, the offset is kept where
@@ -143,25 +172,36 @@ impl Zone {
         let shift = i64::from(offset) * MICROS_PER_SECOND;
         let local = change(instant.checked_add(shift)?)?;
         let kept = local.checked_sub(shift)?;
-        Some(if self.offset_at(kept) == offset { kept } else { self.to_instant(local) })
+        if self.offset_at(kept) == offset { Some(kept) } else { self.exact_instant(local) }
     }
 
     /// The day, counted from 1970, on which `instant` falls here.
     #[inline]
     pub fn date_of(self, instant: i64) -> i32 {
-        split_day(self.to_local(instant)).0
+        self.split(instant).0
     }
 
     /// The first instant of a day; `None` if no timestamp can hold it.
     #[inline]
     pub fn start_of_day(self, days: i32) -> Option<i64> {
-        join_day(days.into(), 0).map(|local| self.to_instant(local))
+        self.join(days.into(), 0)
     }
 
     pub(super) fn is_daylight_time(self, instant: i64) -> bool {
         let Rules::Region(region) = self.0 else { return false };
         !tabulated(region.tz, instant.div_euclid(MICROS_PER_SECOND)).dst_offset().is_zero()
     }
+}
+
+/// As [`Zone::split`], for an offset that is known.
+#[inline]
+pub(super) fn split_shifted(instant: i64, offset: i32) -> (i32, i64) {
+    let shift = i64::from(offset) * MICROS_PER_SECOND;
+    instant.checked_add(shift).map(split_day).unwrap_or_else(|| {
+        let (days, time) = split_day(instant);
+        let (more_days, time) = split_day(time + shift);
+        (days + more_days, time)
+    })
 }
 
 /// `+h`, `+hh`, `+hhmm`, `+hhmmss`, `+h:m` or `+h:mm:ss`.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::{Expr, cast, lit};
-use headrace_functions::{Function, Kind, Lambda, Naming, Ordering, Over, Typed, lookup};
+use headrace_functions::{Function, Kind, Lambda, Naming, Ordering, Over, Typed, is_raising, lookup};
 use headrace_plan::expr::Call;
 use headrace_plan::python::Shape;
 use headrace_plan::{DataType, Error, Expr as Syntax, Literal, Result};
@@ -14,6 +14,9 @@ use super::{Aliases, Bound, Clause, Pending, Scope, located};
 use crate::build;
 use crate::relation::{Generator, follows_order, is_time_window};
 use crate::rewrite::{any, has_aggregate, is_random, replace, uses};
+
+/// How any parameter of a lambda reads in a generated name.
+pub(super) const LAMBDA_VARIABLE: &str = "namedlambdavariable()";
 
 impl Scope<'_> {
     pub(super) fn call(&self, call: &Call) -> Result<Bound> {
@@ -115,7 +118,7 @@ impl Scope<'_> {
             "=" if args.contains(&Syntax::Literal(Literal::Boolean(false))) => polarity.map(|positive| !positive),
             _ => None,
         };
-        let scope = Self { polarity, ..*self };
+        let scope = Self { polarity, is_term: self.is_term && name == "and", ..*self };
         let texts = RefCell::new(Vec::new());
         let mut resolved = headrace_functions::Call::new(name, Vec::with_capacity(args.len()), semantics);
         let counts_rows = name == "count" && !distinct && *args == [Syntax::star()];
@@ -139,7 +142,7 @@ impl Scope<'_> {
             };
             for Bound { value, text, label, .. } in bounds {
                 resolved.args.push(value);
-                resolved.labels.push(label);
+                resolved.labels.push(label.or_else(|| self.extracted_name(name, argument)));
                 texts.borrow_mut().push(text);
             }
         }
@@ -164,11 +167,14 @@ impl Scope<'_> {
             resolved.args.iter().filter(|_| self.naming).map(|arg| arg.data_type.clone()).collect();
         // `a + b` must match the grouping key `b + a`.
         if let ("+" | "*", [left, right]) = (name.as_str(), resolved.args.as_mut_slice())
-            && [&left, &right].iter().all(|side| side.data_type.is_numeric() && !side.is_foldable())
+            && [&left, &right]
+                .iter()
+                .all(|side| side.data_type.is_numeric() && !side.is_foldable() && !is_raising(&side.expr))
             && left.expr > right.expr
         {
             std::mem::swap(left, right);
         }
+        resolved.is_value = !self.is_term;
         resolved.distinct = *distinct;
         resolved.ignore_nulls = *ignore_nulls;
         resolved.filter = filter.as_ref().map(|filter| filter.value.clone());
@@ -197,6 +203,19 @@ impl Scope<'_> {
         Ok(Bound::new(value, text))
     }
 
+    /// What a function that makes structs calls the field for `value.name` or `value['name']`.
+    fn extracted_name(&self, function: &str, argument: &Syntax) -> Option<String> {
+        match (function, argument) {
+            _ if self.resolver.is_duckdb() => None,
+            ("struct" | "arrays_zip", Syntax::Field { name, .. }) => Some(name.clone()),
+            ("struct", Syntax::Subscript { index, .. }) => match &**index {
+                Syntax::Literal(Literal::String(name)) => Some(name.clone()),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     fn aggregate_filter(&self, syntax: &Syntax) -> Result<Bound> {
         let mut bound = self.bind(syntax)?;
         Clause::Other("an aggregate's FILTER")
@@ -219,7 +238,6 @@ impl Scope<'_> {
         body: &'l Syntax,
         texts: &'l RefCell<Vec<String>>,
     ) -> Result<Lambda<'l>> {
-        const VARIABLE: &str = "namedlambdavariable()";
         if let Some(name) = self.resolver.first_repeated(parameters) {
             let message = format!("This lambda has two parameters named `{name}`.");
             return Err(Error::analysis("INVALID_LAMBDA_FUNCTION_CALL.DUPLICATE_ARG_NAMES", message));
@@ -228,7 +246,7 @@ impl Scope<'_> {
         texts.borrow_mut().push(String::new());
         let resolve = move |values: Vec<Typed>| {
             let local = |(name, value): (&'l String, Typed)| {
-                (name.as_str(), Bound { text: VARIABLE.to_owned(), ..Bound::labelled(value, name) })
+                (name.as_str(), Bound { text: LAMBDA_VARIABLE.to_owned(), ..Bound::labelled(value, name) })
             };
             let locals = Locals {
                 values: parameters.iter().zip(values).map(local).collect(),
@@ -236,8 +254,9 @@ impl Scope<'_> {
                 parent: self.locals,
             };
             let body = Scope { locals: Some(&locals), in_lambda: true, ..*self }.bind(body)?;
-            texts.borrow_mut()[place] =
-                self.text(|| format!("lambdafunction({}, {})", body.text, vec![VARIABLE; parameters.len()].join(", ")));
+            texts.borrow_mut()[place] = self.text(|| {
+                format!("lambdafunction({}, {})", body.text, vec![LAMBDA_VARIABLE; parameters.len()].join(", "))
+            });
             Ok(body.value)
         };
         Ok(Lambda { parameter_count: parameters.len(), resolve: Box::new(resolve) })

@@ -64,7 +64,7 @@ impl Clause {
 impl Scope<'_> {
     /// Binds a condition that keeps or drops rows.
     pub fn condition(&self, syntax: &Syntax, clause: Clause) -> Result<Expr> {
-        let scope = Self { polarity: Some(true), naming: false, ..*self };
+        let scope = Self { polarity: Some(true), is_term: true, naming: false, ..*self };
         let mut conditions = Vec::new();
         for bound in scope.each_expansion(syntax)? {
             clause.check(&bound.value.expr)?;

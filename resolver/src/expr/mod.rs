@@ -19,7 +19,7 @@ use std::cell::RefCell;
 
 use headrace_functions::conditional::case_when;
 use headrace_functions::names::{cast_name, literal_name};
-use headrace_functions::{Ordering, Typed, field, literal, subscript, written_cast};
+use headrace_functions::{Naming, Ordering, Typed, field, literal, lookup, subscript, written_cast};
 use headrace_plan::expr::Position;
 use headrace_plan::{DataType, Error, Expr as Syntax, Result};
 
@@ -49,6 +49,8 @@ pub struct Scope<'a> {
     in_lambda: bool,
     /// `Some(true)` where a NULL acts as false, and `Some(false)` where it acts as true, under a `NOT`.
     polarity: Option<bool>,
+    /// Whether only `AND` stands between the expression and a clause that keeps or drops rows.
+    is_term: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -97,6 +99,7 @@ impl<'a> Resolver<'a> {
             naming: false,
             in_lambda: false,
             polarity: None,
+            is_term: false,
         }
     }
 }
@@ -150,7 +153,7 @@ impl<'a> Scope<'a> {
 
     fn bind_by_kind(&self, syntax: &Syntax) -> Result<Bound> {
         let semantics = self.resolver.semantics;
-        let inner = Self { polarity: None, ..*self };
+        let inner = Self { polarity: None, is_term: false, ..*self };
         match syntax {
             Syntax::Literal(value) => {
                 Ok(Bound::new(literal(value, semantics)?, self.text(|| literal_name(value, semantics))))
@@ -174,13 +177,24 @@ impl<'a> Scope<'a> {
             }
             Syntax::Field { base, name } => {
                 let base = inner.bind(base)?;
+                if base.value.data_type == DataType::Null {
+                    return Ok(self.part_of_null(base, name));
+                }
                 let label = base.label.is_some().then(|| name.clone());
                 Ok(Bound { label, ..self.field(base, name)? })
             }
             Syntax::Subscript { base, index } => {
                 let (base, index) = (inner.bind(base)?, inner.bind(index)?);
+                if base.value.data_type == DataType::Null && !self.resolver.is_duckdb() {
+                    return Ok(self.part_of_null(base, &index.text));
+                }
                 let text = self.text(|| match index.value.constant_string() {
                     Some(name) if !matches!(base.value.data_type, DataType::Map(..)) => format!("{}.{name}", base.text),
+                    _ if index.value.data_type == DataType::Null
+                        && matches!(base.value.data_type, DataType::Array(_)) =>
+                    {
+                        format!("{}[NULL]", base.text)
+                    }
                     _ => format!("{}[{}]", base.text, index.text),
                 });
                 Ok(Bound::new(subscript(base.value, index.value, semantics)?, text))
@@ -226,11 +240,30 @@ impl<'a> Scope<'a> {
     }
 
     fn field(&self, base: Bound, name: &str) -> Result<Bound> {
+        if base.value.data_type == DataType::Null && base.text == call::LAMBDA_VARIABLE {
+            let message = format!("The lambda's parameter is a NULL without a type, so it has no field `{name}`.");
+            return Err(Error::analysis("INVALID_EXTRACT_BASE_FIELD_TYPE", message));
+        }
         let text = self.text(|| match base.value.data_type {
-            DataType::Map(..) | DataType::Null => format!("{}[{name}]", base.text),
+            DataType::Null => "NULL".to_owned(),
+            DataType::Map(..) => format!("{}[{name}]", base.text),
             _ => format!("{}.{name}", base.text),
         });
         Ok(Bound { text, ..Bound::labelled(field(base.value, name, self.resolver.semantics)?, name) })
+    }
+
+    fn operator_text(&self, name: &str, left: &Bound, right: &Bound) -> Result<String> {
+        let (semantics, sides) = (self.resolver.semantics, [left, right]);
+        let (texts, types) = (sides.map(|side| side.text.clone()), sides.map(|side| side.value.data_type.clone()));
+        let function = lookup(name, semantics.dialect)?;
+        Ok(self.text(|| function.column_name(&Naming { types: &types, ..Naming::new(name, &texts, semantics) })))
+    }
+
+    /// Spark puts a NULL in its place, under the name that it would have had.
+    fn part_of_null(&self, base: Bound, part: &str) -> Bound {
+        let title = self.text(|| format!("{}[{part}]", base.text));
+        let text = self.text(|| format!("NULL AS `{}`", title.replace('`', "``")));
+        Bound { title: Some(title), ..Bound::new(Typed::null(DataType::Null), text) }
     }
 
     fn case(
@@ -245,8 +278,8 @@ impl<'a> Scope<'a> {
         for (condition, result) in branches {
             let (mut condition, result) = (self.bind(condition)?, self.bind(result)?);
             if let Some(operand) = &operand {
-                let equal = semantics.call("=", vec![operand.value.clone(), condition.value])?;
-                condition = Bound::new(equal, self.text(|| format!("({} = {})", operand.text, condition.text)));
+                let name = self.operator_text("=", operand, &condition)?;
+                condition = Bound::new(semantics.call("=", vec![operand.value.clone(), condition.value])?, name);
             }
             text += &self.text(|| format!(" WHEN {} THEN {}", condition.text, result.text));
             typed.push((condition.value, result.value));

@@ -12,6 +12,7 @@ use headrace_plan::expr::Call;
 use headrace_plan::{Error, Expr as Syntax, Result};
 
 use super::{Bound, Pending, Scope};
+use crate::Variable;
 use crate::node::{Column, Id, quoted};
 use crate::relation::{Item, ItemKind};
 use crate::rewrite::any;
@@ -212,14 +213,15 @@ impl Scope<'_> {
     }
 
     fn variable(&self, parts: &[String]) -> Option<Root> {
-        let prefixes: [&[&str]; 3] = [&["system", "session"], &["session"], &[]];
-        prefixes.iter().find_map(|prefix| {
-            let name = parts.get(prefix.len())?;
-            let has_prefix = prefix.iter().zip(parts).all(|(wanted, part)| wanted.eq_ignore_ascii_case(part));
-            let variable = self.resolver.shared.session.variables.get(&name.to_lowercase()).filter(|_| has_prefix)?;
-            let text = format!("variablereference(system.session.{name}={})", variable.value);
-            Some((Bound { text, ..Bound::labelled(variable.typed(), name) }, prefix.len() + 1))
-        })
+        let session = &self.resolver.shared.session;
+        let Variable { block, value, parts: used, .. } = session.variable(parts)?;
+        let owner = match block {
+            Some(block) => format!("local.{}", session.blocks[block].label.as_deref().unwrap_or("block")),
+            None => "system.session".to_owned(),
+        };
+        let name = &parts[used - 1];
+        let text = format!("variablereference({owner}.{name}={})", value.value);
+        Some((Bound { text, ..Bound::labelled(value.typed(), name) }, used))
     }
 
     /// A function that needs no parentheses, or in DuckDB's dialect a table's row as a struct.
@@ -253,7 +255,8 @@ impl Scope<'_> {
     pub fn unresolved(&self, parts: &[String]) -> Error {
         const MOST_SHOWN: usize = 12;
         let visible: Vec<&Column> = self.columns.iter().filter(|column| !column.hidden).collect();
-        let mut message = format!("There is no column named {}.", quoted(parts));
+        let written = parts.iter().filter(|part| *part != headrace_sql::ANY_VARIABLE);
+        let mut message = format!("There is no column named {}.", quoted(written));
         if visible.is_empty() {
             return Error::analysis("UNRESOLVED_COLUMN.WITHOUT_SUGGESTION", message);
         }
@@ -265,6 +268,9 @@ impl Scope<'_> {
         } else {
             ".".to_owned()
         };
+        if visible[0].name == "_c0" {
+            message += " If the first line of a CSV file names the columns, set its option `header` to true.";
+        }
         let spell = |column: &&Column| match column.qualifier.last() {
             Some(table) if parts.len() > 1 => format!("{table}.{}", column.name),
             _ => column.name.clone(),

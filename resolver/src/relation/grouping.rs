@@ -134,14 +134,16 @@ impl Resolver<'_> {
         if node.columns.is_empty() {
             return Ok(Node { plan: build::limit(node.plan, 0, Some(1)), ..node });
         }
-        let key = |column: &Column| Ok((column.id.clone(), normalize_key(column.value(), self.semantics)?.expr));
+        let key = |column: &Column| {
+            Ok((column.id.clone(), normalize_key(self.one_spelling(column.value())?, self.semantics)?.expr))
+        };
         let mut keys: Values = node.columns.iter().map(key).collect::<Result<_>>()?;
         for ((id, _), column) in keys.iter_mut().zip(&mut node.columns).filter(|((id, key), _)| !is_column(key, id)) {
             *id = self.new_id(&column.name);
             column.id.clone_from(id);
         }
         let plan = build::aggregate(
-            build::project(node.plan, keys)?,
+            build::project(self.lift(node.plan, keys.iter_mut().map(|(_, key)| key))?, keys)?,
             node.columns.iter().map(|column| &column.id),
             Vec::new(),
         )?;
@@ -183,7 +185,7 @@ impl Grouping {
         let (written, spark) = (value.expr.clone(), resolver.semantics.spark(true));
         let is_map = matches!(value.data_type, DataType::Map(..));
         let comparable = if is_map { spark.call("map_entries", vec![normalize_key(value, &spark)?])? } else { value };
-        let grouped = normalize_key(comparable, &spark)?;
+        let grouped = normalize_key(resolver.one_spelling(comparable)?, &spark)?;
         let id = match &grouped.expr {
             Expr::Column(plain) if !has_sets => plain.name.clone(),
             _ => resolver.new_id("key"),

@@ -3,11 +3,14 @@
 //! The planner chooses partitions and join strategies itself, and any choice gives the same rows. So
 //! a distribution or a hint is only checked, and `SORT BY` sorts all the rows as one partition.
 
-use datafusion::logical_expr::SortExpr;
+use datafusion::functions_window::nth_value::first_value_udwf;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{Expr, SortExpr};
+use headrace_functions::duckdb::interval_length;
 use headrace_functions::{Ordering, Typed, normalize_key};
 use headrace_plan::expr::SortKey;
 use headrace_plan::relation::Select;
-use headrace_plan::{Error, Expr as Syntax, Literal, Relation, Result};
+use headrace_plan::{DataType, Error, Expr as Syntax, Literal, Relation, Result};
 use headrace_sql::CACHED;
 
 use super::select_list::{Item, SelectList};
@@ -124,6 +127,22 @@ impl Resolver<'_> {
         scope.with_aliases(aliases).value(key)
     }
 
+    /// What is equal, and in order, where the dialect holds values of `key` to be so.
+    pub fn matching_key(&self, key: Typed) -> Result<Expr> {
+        let is_interval = self.is_duckdb() && key.data_type == DataType::CalendarInterval;
+        Ok(if is_interval { interval_length(key, self.semantics)? } else { normalize_key(key, self.semantics)? }.expr)
+    }
+
+    /// One spelling for all of DuckDB's intervals that are equal, such as a month and 30 days. It is a window.
+    pub(super) fn one_spelling(&self, key: Typed) -> Result<Typed> {
+        if !self.is_duckdb() || key.data_type != DataType::CalendarInterval {
+            return Ok(key);
+        }
+        let mut first = WindowFunction::new(first_value_udwf(), vec![key.expr.clone()]);
+        first.params.partition_by = vec![self.matching_key(key.clone())?];
+        Ok(Typed { expr: first.into(), ..key })
+    }
+
     pub fn sort_keys(&self, order: &[Ordering]) -> Result<Vec<SortExpr>> {
         let mut keys = Vec::with_capacity(order.len());
         for Ordering { key, ascending, nulls_first } in order {
@@ -134,7 +153,7 @@ impl Resolver<'_> {
             if inner_nulls_first != *nulls_first {
                 keys.push(key.expr.clone().is_null().sort(!nulls_first, false));
             }
-            keys.push(normalize_key(key.clone(), self.semantics)?.expr.sort(*ascending, inner_nulls_first));
+            keys.push(self.matching_key(key.clone())?.sort(*ascending, inner_nulls_first));
         }
         Ok(keys)
     }

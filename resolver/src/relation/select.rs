@@ -5,7 +5,7 @@
 //! which the result leaves out.
 
 use datafusion::logical_expr::{Expr, lit};
-use headrace_functions::{Ordering, Typed, normalize_key};
+use headrace_functions::{Ordering, Typed};
 use headrace_plan::relation::{GroupBy, Select};
 use headrace_plan::{DataType, Error, Expr as Syntax, Literal, Relation, Result};
 
@@ -89,8 +89,7 @@ impl Resolver<'_> {
         if is_distinct {
             node = self.distinct(node)?;
         } else if !unique.is_empty() {
-            let keys =
-                unique.into_iter().map(|key| Ok(normalize_key(key, self.semantics)?.expr)).collect::<Result<_>>()?;
+            let keys = unique.into_iter().map(|key| self.matching_key(key)).collect::<Result<_>>()?;
             let mut is_first = build::row_number(keys, self.sort_keys(&order)?).eq(lit(1_u64));
             node.plan = build::filter(self.lift(node.plan, [&mut is_first])?, [is_first])?;
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
 use headrace_functions::comparison::comparison_type;
 use headrace_functions::types::sql_name;
-use headrace_functions::{Typed, common_type, normalize_key};
+use headrace_functions::{Typed, common_type};
 use headrace_plan::relation::SetOperator;
 use headrace_plan::{DataType, Error, Result};
 
@@ -61,9 +61,7 @@ impl Resolver<'_> {
     /// The keys on which rows match. With `numbered`, the nth copy of a row matches only an nth copy.
     fn identified(&self, node: &Node, numbered: bool) -> Result<(Plan, Vec<Expr>)> {
         let compared = node.columns.iter().filter(|column| column.data_type != DataType::Null);
-        let mut keys = compared
-            .map(|column| Ok(normalize_key(column.value(), self.semantics)?.expr))
-            .collect::<Result<Vec<_>>>()?;
+        let mut keys = compared.map(|column| self.matching_key(column.value())).collect::<Result<Vec<_>>>()?;
         if numbered {
             keys.push(build::row_number(keys.clone(), Vec::new()));
         }

@@ -79,7 +79,8 @@ impl Graph {
         // A shared stage may run again for only some of its readers, and Ballista refuses to tell the finished ones.
         stage.output_links.retain(|reader| !done.contains(reader));
         let is_one_task = gathers_partitions(stage.plan.children()[0]);
-        let partitions = stage.pending.next_slice(if is_one_task { usize::MAX } else { cores as usize });
+        let most = if headrace_engine::is_seeded(&stage.plan) { 1 } else { cores as usize };
+        let partitions = stage.pending.next_slice(if is_one_task { usize::MAX } else { most });
         let cores = if is_one_task { 1 } else { partitions.len() as u32 };
         let (id, round, task) = (stage.stage_id, stage.stage_attempt_num, stage.task_infos.len());
         let mut info = create_task_info(String::new(), task);

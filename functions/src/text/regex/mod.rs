@@ -30,6 +30,7 @@ pub struct JavaRegex {
     for_line_end: Option<Engine>,
     /// The name of each group from 1 on.
     group_names: Vec<Option<String>>,
+    unsure_groups: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -60,12 +61,20 @@ fn unsupported(pattern: &str, reason: &str) -> Error {
     Error::unsupported(format!("Headrace cannot run the regular expression `{pattern}`: {reason}."))
 }
 
+fn check_group(pattern: &str, unsure_groups: &[usize], index: usize) -> Result<()> {
+    if !unsure_groups.contains(&index) {
+        return Ok(());
+    }
+    Err(unsupported(pattern, "it repeats a part that can be empty, as in `(a*)*`, and takes its text"))
+}
+
 impl JavaRegex {
     pub fn new(pattern: &str) -> Result<Self> {
         let usual = translate(pattern, false)?;
         let for_line_end = usual.has_line_end.then(|| Engine::new(&translate(pattern, true)?, pattern)).transpose()?;
         let engine = Engine::new(&usual, pattern)?;
-        Ok(Self { pattern: pattern.to_owned(), engine, for_line_end, group_names: usual.group_names })
+        let Translation { group_names, unsure_groups, .. } = usual;
+        Ok(Self { pattern: pattern.to_owned(), engine, for_line_end, group_names, unsure_groups })
     }
 
     /// As [`Self::new`], but a process compiles each pattern in frequent use only once.
@@ -86,6 +95,12 @@ impl JavaRegex {
     /// The number of capturing groups, not counting the whole match.
     pub fn group_count(&self) -> usize {
         self.group_names.len()
+    }
+
+    /// Refuses a group whose text could differ from Java's.
+    #[inline]
+    pub fn check_group(&self, index: usize) -> Result<()> {
+        check_group(&self.pattern, &self.unsure_groups, index)
     }
 
     /// Whether the pattern is found anywhere in `text`.
@@ -132,7 +147,21 @@ impl Matcher {
     }
 
     /// The bytes of the first match from byte `*from` on. Moves `from` to where Java looks next.
+    #[inline]
     pub fn find(&mut self, text: &str, from: &mut usize) -> Result<Option<Range<usize>>> {
+        // After an empty match Java moves on by one UTF-16 unit, which can be half a character.
+        let was_empty = self.groups[0].as_ref().is_some_and(|last| last.is_empty() && last.end + 4 == *from);
+        if was_empty && self.find_whole("\u{e000}\u{e000}", &mut 3)?.is_some_and(|found| found.start == 3) {
+            return Err(unsupported(
+                &self.regex.pattern,
+                "Java would match it in the middle of a character such as an emoji",
+            ));
+        }
+        self.find_whole(text, from)
+    }
+
+    fn find_whole(&mut self, text: &str, from: &mut usize) -> Result<Option<Range<usize>>> {
+        self.regex.check_group(0)?;
         if *from > text.len() {
             return Ok(None);
         }
@@ -169,7 +198,9 @@ impl Matcher {
     /// Appends `text` with every match replaced.
     pub fn replace_all(&mut self, text: &str, replacement: &Replacement, out: &mut String) -> Result<()> {
         let (mut from, mut copied) = (0, 0);
-        while let Some(found) = self.find(text, &mut from)? {
+        // With nothing put between them, the halves of a character join again.
+        let find = if replacement.parts.as_ref().is_ok_and(Vec::is_empty) { Self::find_whole } else { Self::find };
+        while let Some(found) = find(self, text, &mut from)? {
             out.push_str(&text[copied..found.start]);
             for part in replacement.parts.as_ref().map_err(Clone::clone)? {
                 match part {
@@ -207,7 +238,8 @@ impl Replacement {
             );
             Error::runtime("INVALID_REGEXP_REPLACE", message)
         });
-        Self { parts }
+        let check = |part: &Part| if let Part::Group(index) = part { regex.check_group(*index) } else { Ok(()) };
+        Self { parts: parts.and_then(|parts| parts.iter().try_for_each(check).map(|()| parts)) }
     }
 }
 

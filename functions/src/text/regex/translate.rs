@@ -3,18 +3,22 @@
 
 use headrace_plan::Result;
 
-use super::{classes, invalid, unsupported};
+use super::{check_group, classes, invalid, unsupported};
 
 const LINE_BREAKS: &str = r"\x0A\x0D\x85\x{2028}\x{2029}";
 const NOT_INSIDE_CRLF: &str = r"(?!(?<=\x0D)\x0A)";
 const NEVER: &str = "[a&&b]";
 
+#[derive(Default)]
 pub(super) struct Translation {
     pub pattern: String,
     pub backtracks: bool,
     /// Whether the pattern has a `$` or `\Z`, and so depends on `for_line_end`.
     pub has_line_end: bool,
     pub group_names: Vec<Option<String>>,
+    /// The groups inside a repeated part that can be empty. Java ends such a repetition with an empty turn.
+    /// Group 0 is among them if that part may choose to be empty where it could go on.
+    pub unsure_groups: Vec<usize>,
 }
 
 /// Unless `for_line_end`, the translation is right only for texts that do not end in a line break.
@@ -25,7 +29,9 @@ pub(super) fn translate(pattern: &str, for_line_end: bool) -> Result<Translation
         at: 0,
         flags: Flags::default(),
         for_line_end,
-        result: Translation { pattern: String::new(), backtracks: false, has_line_end: false, group_names: Vec::new() },
+        can_be_empty: false,
+        empty_choices: 0,
+        result: Translation::default(),
     };
     let pattern = translator.alternatives()?;
     if translator.peek().is_some() {
@@ -80,6 +86,10 @@ struct Translator<'a> {
     at: usize,
     flags: Flags,
     for_line_end: bool,
+    /// Whether the part that was read last may match no text.
+    can_be_empty: bool,
+    /// How many parts so far try matching no text before they try more.
+    empty_choices: usize,
     result: Translation,
 }
 
@@ -124,13 +134,22 @@ impl Translator<'_> {
 
     fn alternatives(&mut self) -> Result<String> {
         let mut out = String::new();
+        let (mut any_is_empty, mut last_is_empty) = (false, true);
         while let Some(c) = self.next_if(|c| c != ')') {
+            let (first_group, empty_choices) = (self.result.group_names.len() + 1, self.empty_choices);
+            let is_assertion = |next: &char| "AzZbBk123456789".contains(*next);
+            self.can_be_empty =
+                matches!(c, '^' | '$') || (c == '\\' && self.chars.get(self.at).is_some_and(is_assertion));
             if c == '|' {
                 out.push('|');
+                self.empty_choices += usize::from(last_is_empty);
+                any_is_empty |= std::mem::replace(&mut last_is_empty, true);
             } else if let Some(atom) = self.atom(c)? {
-                out += &self.quantified(atom)?;
+                out += &self.quantified(atom, first_group, self.empty_choices > empty_choices)?;
+                last_is_empty &= self.can_be_empty;
             }
         }
+        self.can_be_empty = any_is_empty || last_is_empty;
         Ok(out)
     }
 
@@ -205,15 +224,23 @@ impl Translator<'_> {
         if range.is_empty() { NEVER.to_owned() } else { range }
     }
 
-    fn quantified(&mut self, atom: String) -> Result<String> {
+    fn quantified(&mut self, atom: String, first_group: usize, prefers_empty: bool) -> Result<String> {
         let quantifier = match self.next_if(|c| matches!(c, '*' | '+' | '?' | '{')) {
             None => return Ok(atom),
             Some('{') => self.counts()?,
             Some(symbol) => symbol.to_string(),
         };
+        if self.can_be_empty && quantifier != "?" {
+            self.result.unsure_groups.extend(first_group..=self.result.group_names.len());
+            self.result.unsure_groups.extend(prefers_empty.then_some(0));
+        }
+        self.can_be_empty |= quantifier.starts_with(['*', '?']) || quantifier.starts_with("{0");
         Ok(match self.next_if(|c| matches!(c, '?' | '+')) {
             Some('+') => self.backtracking(format!("(?>{atom}{quantifier})")),
-            Some(_) => format!("{atom}{quantifier}?"),
+            Some(_) => {
+                self.empty_choices += usize::from(self.can_be_empty);
+                format!("{atom}{quantifier}?")
+            }
             None => atom + &quantifier,
         })
     }
@@ -256,6 +283,7 @@ impl Translator<'_> {
         let body = self.alternatives()?;
         self.expect(')')?;
         self.flags = outer_flags;
+        self.can_be_empty |= opening.ends_with(['=', '!']);
         Ok(Some(format!("{opening}{body})")))
     }
 
@@ -294,7 +322,7 @@ impl Translator<'_> {
                 self.expect('<')?;
                 let name = Some(self.group_name()?);
                 let index = self.result.group_names.iter().position(|known| *known == name);
-                self.back_reference(1 + index.ok_or_else(|| invalid(self.source, r"`\k` names no group"))?)
+                self.back_reference(1 + index.ok_or_else(|| invalid(self.source, r"`\k` names no group"))?)?
             }
             digit @ '1'..='9' => {
                 let (mut index, groups) = (digit as usize - '0' as usize, self.result.group_names.len());
@@ -303,7 +331,7 @@ impl Translator<'_> {
                     index = longer;
                     self.at += 1;
                 }
-                if index > groups { NEVER.to_owned() } else { self.back_reference(index) }
+                if index > groups { NEVER.to_owned() } else { self.back_reference(index)? }
             }
             other => match self.escape(other)? {
                 Escape::Char(code) => self.literal(code),
@@ -312,8 +340,9 @@ impl Translator<'_> {
         })
     }
 
-    fn back_reference(&mut self, index: usize) -> String {
-        self.backtracking(format!(r"(?{}:\{index})", if self.flags.ignore_case { "i" } else { "" }))
+    fn back_reference(&mut self, index: usize) -> Result<String> {
+        check_group(self.source, &self.result.unsure_groups, index)?;
+        Ok(self.backtracking(format!(r"(?{}:\{index})", if self.flags.ignore_case { "i" } else { "" })))
     }
 
     fn escape(&mut self, letter: char) -> Result<Escape> {

@@ -3,8 +3,8 @@
 use headrace_plan::{DataType, Error, Result};
 
 use super::{Field, Item, Number, OffsetStyle, Purpose, Sign, compile, zone_names};
-use crate::time::calendar::{Civil, MICROS_PER_SECOND, split_day, weekday};
-use crate::time::zone::Zone;
+use crate::time::calendar::{Civil, MICROS_PER_SECOND, weekday};
+use crate::time::zone::{Zone, split_shifted};
 
 const USUAL_STARTS: [(&str, u8); 2] = [("yyyy-MM-dd HH:mm:ss", b' '), ("yyyy-MM-dd'T'HH:mm:ss", b'T')];
 const USUAL_ITEMS: usize = 11;
@@ -54,11 +54,7 @@ impl Formatter {
     /// Appends `value`: days for a date, and microseconds otherwise.
     pub fn write(&self, value: i64, out: &mut String) {
         let offset = self.zone.offset_at(value);
-        let (days, time) = if self.is_date {
-            (value as i32, 0)
-        } else {
-            split_day(value.saturating_add(i64::from(offset) * MICROS_PER_SECOND))
-        };
+        let (days, time) = if self.is_date { (value as i32, 0) } else { split_shifted(value, offset) };
         let (second_of_day, micros) = ((time / MICROS_PER_SECOND) as u32, (time % MICROS_PER_SECOND) as u32);
         let moment = Moment { days, date: Civil::from_days(days), second_of_day, micros, offset };
         let mut items = self.items.as_slice();

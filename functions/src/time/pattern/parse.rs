@@ -24,7 +24,12 @@ impl Parser {
     /// An instant. `zone` applies if the text has none.
     pub fn timestamp(&self, text: &str, zone: Zone) -> Option<i64> {
         let fields = self.fields(text)?;
-        Some(fields.zone()?.unwrap_or(zone).to_instant(fields.local()?))
+        fields.zone()?.unwrap_or(zone).join(fields.days()?, fields.time()?)
+    }
+
+    /// Whether the text names a real date and time, even if no timestamp can hold it.
+    pub fn fits(&self, text: &str) -> bool {
+        self.fields(text).and_then(|fields| fields.zone().and(fields.days()).and(fields.time())).is_some()
     }
 
     /// A wall-clock time. A zone in the text is ignored if `allow_zone`, and a failure otherwise.
