@@ -17,9 +17,13 @@ from benchmarks.options import ROOT, absolute, count
 
 HERE = Path(__file__).parent
 SETTINGS = {"spark.sql.ansi.enabled": "false", "spark.sql.session.timeZone": "UTC"}
+# Reading every column fills the page cache, and has Spark load and compile its readers, which counts as start-up.
+WARM_UP = "SELECT count(v) FROM (SELECT max(hash(* EXCEPT (kv), map_values(kv))) AS v FROM rows GROUP BY n)"
+# One timing is too noisy to settle a ratio below this.
+CLOSE = 1.5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Timing:
     seconds: float
     answer: str
@@ -69,16 +73,19 @@ def timed(run: Callable[[str], str], query: str, clock: Callable[[], float] = ti
 
 
 def agree(ours: str, theirs: str) -> bool:
+    """Only a sum of fractions may differ a little, with the order of its terms."""
     try:
-        return math.isclose(float(ours), float(theirs), rel_tol=1e-9)
+        return ours == theirs or ("." in theirs and math.isclose(float(ours), float(theirs), rel_tol=1e-9))
     except ValueError:
-        return ours == theirs
+        return False
 
 
 def run(options: argparse.Namespace) -> int:
     """Returns the exit status: 1 if an answer differs or a call is slower than in Spark."""
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
     data = options.cache / f"functions-{options.rows}-v1"
-    if not data.exists():
+    if not (data / "_SUCCESS").exists():
         rows = (HERE / "rows.sql").read_text().replace("${rows}", str(options.rows))
         headrace(options, "-e", f"INSERT OVERWRITE DIRECTORY '{data}' USING parquet {rows}")
     chosen = {call: query for call, query in queries(options.rows) if any(t in call for t in options.only or [""])}
@@ -87,6 +94,7 @@ def run(options: argparse.Namespace) -> int:
         text = f"WITH rows AS (SELECT * FROM parquet.`{data}`) {query}"
         return headrace(options, "--format=csv", "-e", text).splitlines()[-1]
 
+    on_headrace(WARM_UP)
     if options.without_spark:
         for call, query in chosen.items():
             print(f"{timed(on_headrace, query, children_cpu_seconds).seconds / options.rows * 1e9:6.0f} ns  {call}")
@@ -97,10 +105,18 @@ def run(options: argparse.Namespace) -> int:
         for name, value in SETTINGS.items():
             spark.conf.set(name, value)
         spark.read.parquet(str(data)).createOrReplaceTempView("rows")
-        # Loading classes and compiling the reader count as start-up.
-        spark.sql("SELECT n, max(i), max(x), max(length(s)), max(size(a)) FROM rows GROUP BY n").collect()
-        theirs = {call: timed(lambda q: str(spark.sql(q).collect()[0][0]), query) for call, query in chosen.items()}
+
+        def on_spark(query: str) -> str:
+            return str(spark.sql(query).collect()[0][0])
+
+        on_spark(WARM_UP)
+        theirs = {call: timed(on_spark, query) for call, query in chosen.items()}
+        close = [call for call in chosen if theirs[call].seconds < CLOSE * ours[call].seconds]
+        for call in close * 2:
+            theirs[call] = min(theirs[call], timed(on_spark, chosen[call]))
         spark.stop()
+    for call in close * 2:
+        ours[call] = min(ours[call], timed(on_headrace, chosen[call]))
     return report(ours, theirs)
 
 
@@ -109,7 +125,8 @@ def report(ours: dict[str, Timing], theirs: dict[str, Timing]) -> int:
     differing = [call for call in ours if not agree(ours[call].answer, theirs[call].answer)]
     print("| Call | Headrace, s | Spark, s | Against Spark |\n| --- | ---: | ---: | ---: |")
     for call in sorted(ratios, key=ratios.__getitem__):
-        print(f"| `{call}` | {ours[call].seconds:.2f} | {theirs[call].seconds:.2f} | {ratios[call]:.1f}x |")
+        cell = call.replace("|", r"\|")
+        print(f"| `{cell}` | {ours[call].seconds:.2f} | {theirs[call].seconds:.2f} | {ratios[call]:.1f}x |")
     slower = sum(ratio < 1 for ratio in ratios.values())
     mean = math.prod(ratio ** (1 / len(ratios)) for ratio in ratios.values())
     print(f"\n{len(ratios)} calls, {slower} slower than in Spark, {mean:.1f}x as a geometric mean.")

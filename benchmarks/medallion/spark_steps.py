@@ -1,7 +1,8 @@
 """Runs the pipeline's steps on Spark, once for each warehouse folder that a line of input names.
 
 Usage: python -m benchmarks.medallion.spark_steps DEFINITION_JSON DATA CORES MEMORY_GB WORK_FOLDER.
-A step takes one pass to count all its rules, since a missed threshold must write nothing, and one to write.
+A step takes one pass to count all its rules, since a missed threshold must write nothing, and one to write. A gold
+step's rows are few and dear, so they are cached between the two.
 """
 
 import json
@@ -19,6 +20,8 @@ def run(spark: "SparkSession", definition: dict[str, Any], data: str, warehouse:
     for layer in ("bronze", "silver", "gold"):
         for name, step in definition[layer].items():
             rows = spark.read.parquet(f"{data}/{name}") if layer == "bronze" else spark.sql(step["sql"])
+            if layer == "gold":
+                rows = rows.cache()
             rules = [rule for rules in step["rules"].values() for rule in rules]
             is_valid = " AND ".join(f"({rule})" for rule in rules)
             total, valid, *_ = rows.selectExpr(
@@ -30,6 +33,7 @@ def run(spark: "SparkSession", definition: dict[str, Any], data: str, warehouse:
             if layer != "bronze":
                 table = f"{warehouse}/{definition['schema']}.db/{name}"
                 rows.write.option("compression", "snappy").parquet(table)
+                spark.catalog.clearCache()
                 rows = spark.read.parquet(table)
             rows.createOrReplaceTempView(name)
 
