@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::concat;
-use hashbrown::{HashMap, HashSet};
 use headrace_plan::{DataType, Error, Result};
 
 use super::arrays::aligned;
-use super::lists::{Lists, Picks, gather, hash_keys, indices_in, pool};
+use super::lists::{Lists, Picks, gather, indices_in, pool};
 use super::maps::{Entries, make_map, map_maker};
+use super::value_set::ValueSet;
 use super::{element_type, entry_types};
 use crate::coercion::common_type_without_strings;
 use crate::errors::{OrError, mismatch};
@@ -278,18 +278,17 @@ fn map_zip_with(mut call: Call) -> Result<Typed> {
 static MAP_ZIP_WITH: Kernel = Kernel::new("map_zip_with", |args| {
     let (left, right) = (Lists::arg(args, 0), Lists::arg(args, 1));
     let (keys, starts) = pool([left.entry_column(0), right.entry_column(0)])?;
-    let hashed = hash_keys(&keys)?;
+    let mut seen = ValueSet::over(&keys)?;
     let (mut left_values, mut right_values) = (Vec::new(), Vec::new());
-    let (mut seen, mut in_right) = (HashSet::new(), HashMap::new());
+    let mut in_right: Vec<Option<u32>> = seen.table();
     let shape = Picks::strict(args, |row, picks| {
-        super::sets::reset(&mut seen);
-        in_right.clear();
-        in_right.extend(right.range(row).map(|position| (hashed.row(starts[1] + position), position as u32)));
+        seen.clear();
+        right.range(row).for_each(|position| in_right[seen.code(starts[1] + position)] = Some(position as u32));
         for position in left.range(row).chain(right.range(row).map(|position| starts[1] + position)) {
-            if seen.insert(hashed.row(position)) {
+            if seen.insert(position) {
                 picks.push(position);
                 left_values.push((position < starts[1]).then_some(position as u32));
-                right_values.push(in_right.get(&hashed.row(position)).copied());
+                right_values.push(in_right[seen.code(position)].take());
             }
         }
         Ok(true)

@@ -164,6 +164,16 @@ impl Picker {
         self.positions.extend(positions.map(|position| position as u32));
     }
 
+    /// Takes no branch on `keep`, whose answers a processor cannot guess.
+    #[inline]
+    pub fn extend_where(&mut self, positions: Range<usize>, mut keep: impl FnMut(usize) -> bool) {
+        for position in positions {
+            let length = self.positions.len() + usize::from(keep(position));
+            self.push(position);
+            self.positions.truncate(length);
+        }
+    }
+
     pub fn push_nulls(&mut self, count: usize) {
         let start = self.positions.len();
         self.gaps.extend(start..start + count);

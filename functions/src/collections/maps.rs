@@ -5,18 +5,18 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, MapArray, StringViewBuilder, StructArray, UInt32Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::util::display::array_value_to_string;
-use hashbrown::HashMap;
 use headrace_plan::settings::MAP_KEY_DEDUP_POLICY;
 use headrace_plan::{DataType, Dialect, Error, Result, StructField};
 
 use super::arrays::{end_to_end, side_by_side, unify};
-use super::lists::{Lists, Picks, gather, hash_keys};
+use super::lists::{Lists, Picks, gather};
+use super::value_set::ValueSet;
 use super::{element_type, entry_types, expect_typed};
 use crate::errors::{OrError, mismatch};
 use crate::kernel::{Body, BoundLambda, Setup, body};
 use crate::keys::normalize_array;
 use crate::text::prepared::Prepared;
-use crate::text::regex::{JavaRegex, Matcher};
+use crate::text::regexp::Delimiter;
 use crate::types::{contains, entries_field, entry_fields, sql_name};
 use crate::{Args, Call, Family, Function, Kernel, MANY, Typed};
 
@@ -111,21 +111,22 @@ impl Entries {
         if self.keys.logical_null_count() > 0 {
             return Err(Error::runtime("NULL_MAP_KEY", "A map's key cannot be NULL."));
         }
-        let (keys, hashed) = (normalize_array(&self.keys)?, hash_keys(&self.keys)?);
-        let (mut places, mut kept, mut lengths) = (HashMap::new(), Vec::<u32>::with_capacity(keys.len()), Vec::new());
+        let (keys, mut seen) = (normalize_array(&self.keys)?, ValueSet::over(&self.keys)?);
+        let (mut places, mut kept, mut lengths) = (seen.table(), Vec::<u32>::with_capacity(keys.len()), Vec::new());
         for bounds in self.offsets.windows(2) {
-            let used = places.len();
-            places.clear();
-            places.shrink_to(used.max(256));
+            let start = kept.len();
+            seen.clear();
             for position in bounds[0] as usize..bounds[1] as usize {
-                let place = *places.entry(hashed.row(position)).or_insert(kept.len());
-                match kept.get_mut(place) {
-                    None => kept.push(position as u32),
-                    Some(earlier) if last_wins => *earlier = position as u32,
-                    Some(_) => return Err(duplicate_key(&array_value_to_string(&keys, position).or_error()?)),
+                if seen.insert(position) {
+                    places[seen.code(position)] = kept.len();
+                    kept.push(position as u32);
+                } else if last_wins {
+                    kept[places[seen.code(position)]] = position as u32;
+                } else {
+                    return Err(duplicate_key(&array_value_to_string(&keys, position).or_error()?));
                 }
             }
-            lengths.push(places.len());
+            lengths.push(kept.len() - start);
         }
         if kept.len() == keys.len() {
             return Ok(Self { keys, ..self });
@@ -243,15 +244,15 @@ static ENTRIES: Kernel = Kernel::new("map_entries", |args| {
 static FROM_TEXT: Kernel = Kernel::prepared("str_to_map", |setup| {
     map_maker(setup, |args| {
         let texts = args.column::<&str>(0)?;
-        let matcher = |pattern| Ok(JavaRegex::shared(pattern)?.matcher(false));
-        let (mut between, mut within) = (Prepared::new(args, 1, matcher)?, Prepared::new(args, 2, matcher)?);
+        let (mut between, mut within) =
+            (Prepared::new(args, 1, Delimiter::new)?, Prepared::new(args, 2, Delimiter::new)?);
         let (mut keys, mut values) = (StringViewBuilder::new(), StringViewBuilder::new());
         let shape = Picks::strict(args, |row, picks| {
             let (between, within) = (between.get(row)?, within.get(row)?);
             let mut rest = Some(texts.value(row));
             while let Some(text) = rest {
-                let (pair, after) = cut(text, between)?;
-                let (key, value) = cut(pair, within)?;
+                let (pair, after) = between.cut(text)?;
+                let (key, value) = within.cut(pair)?;
                 keys.append_value(key);
                 values.append_option(value);
                 picks.push(0);
@@ -264,14 +265,3 @@ static FROM_TEXT: Kernel = Kernel::prepared("str_to_map", |setup| {
 })
 .strict()
 .raising();
-
-/// The text before the first delimiter, and after it if there is one. An empty match at either end is none.
-fn cut<'a>(text: &'a str, delimiter: &mut Matcher) -> Result<(&'a str, Option<&'a str>)> {
-    let mut from = 0;
-    while let Some(found) = delimiter.find(text, &mut from)? {
-        if found.end > 0 && found.start < text.len() {
-            return Ok((&text[..found.start], Some(&text[found.end..])));
-        }
-    }
-    Ok((text, None))
-}

@@ -14,6 +14,7 @@ pub(crate) mod ordering;
 pub(crate) mod sequence;
 mod sets;
 pub(crate) mod structs;
+mod value_set;
 
 pub use arrays::{concat_arrays, reverse_array};
 use headrace_plan::{DataType, Dialect, Result};

@@ -1,11 +1,12 @@
 //! Arrays as sets. Elements keep the order in which they first appear, and NULL counts as a value.
 
+use std::ops::Range;
+
 use arrow::array::ArrayRef;
-use arrow::row::{Row, Rows};
-use hashbrown::HashSet;
 use headrace_plan::{DataType, Result};
 
-use super::lists::{Lists, Picks, hash_keys, pool};
+use super::lists::{Lists, Picks, pool};
+use super::value_set::ValueSet;
 use super::{common_element, element_type, expect_typed};
 use crate::coercion::tightest;
 use crate::keys::normalize_array;
@@ -37,41 +38,39 @@ struct Operands {
     parts: Vec<Lists>,
     starts: Vec<usize>,
     values: ArrayRef,
-    keys: Rows,
 }
 
 impl Operands {
-    fn new(args: &Args) -> Result<Self> {
+    /// With an empty set over its values.
+    fn new(args: &Args) -> Result<(Self, ValueSet)> {
         let parts: Vec<Lists> = (0..args.count()).map(|index| Lists::arg(args, index)).collect();
         let (values, starts) = pool(parts.iter().map(|part| &part.values))?;
-        Ok(Self { keys: hash_keys(&values)?, parts, starts, values: normalize_array(&values)? })
+        Ok((Self { parts, starts, values: normalize_array(&values)? }, ValueSet::over(&values)?))
     }
 
-    fn elements(&self, index: usize, row: usize) -> impl Iterator<Item = (usize, Row<'_>)> {
-        let positions = self.parts[index].range(row).map(move |position| self.starts[index] + position);
-        positions.map(|position| (position, self.keys.row(position)))
+    #[inline]
+    fn elements(&self, index: usize, row: usize) -> Range<usize> {
+        let (range, start) = (self.parts[index].range(row), self.starts[index]);
+        start + range.start..start + range.end
     }
 
     /// Makes `set` hold the second argument's elements.
-    fn load_second<'a>(&'a self, row: usize, set: &mut HashSet<Row<'a>>) {
-        reset(set);
-        set.extend(self.elements(1, row).map(|(_, key)| key));
+    #[inline]
+    fn load_second(&self, row: usize, set: &mut ValueSet) {
+        set.clear();
+        for position in self.elements(1, row) {
+            set.insert(position);
+        }
     }
 }
 
-/// Clearing costs as much as the table is large, so one long array must not slow all the rows after it.
-pub(super) fn reset(set: &mut HashSet<Row<'_>>) {
-    let used = set.len();
-    set.clear();
-    set.shrink_to(used.max(256));
-}
-
 static UNION: Kernel = Kernel::new("array_union", |args| {
-    let (operands, mut seen) = (Operands::new(args)?, HashSet::new());
+    let (operands, mut seen) = Operands::new(args)?;
     let picks = Picks::strict(args, |row, picks| {
-        reset(&mut seen);
-        let elements = (0..args.count()).flat_map(|index| operands.elements(index, row));
-        picks.extend(elements.filter(|(_, key)| seen.insert(*key)).map(|(position, _)| position));
+        seen.clear();
+        for index in 0..args.count() {
+            picks.extend_where(operands.elements(index, row), |position| seen.insert(position));
+        }
         Ok(true)
     })?;
     picks.lists(&operands.values)
@@ -79,35 +78,29 @@ static UNION: Kernel = Kernel::new("array_union", |args| {
 .strict();
 
 /// The first argument's elements that `keep` accepts, given the set of the second's.
-fn first_against_second(
-    args: &Args,
-    keep: impl for<'a> Fn(&mut HashSet<Row<'a>>, Row<'a>) -> bool,
-) -> Result<ArrayRef> {
-    let (operands, mut second) = (Operands::new(args)?, HashSet::new());
+fn first_against_second(args: &Args, keep: impl Fn(&mut ValueSet, usize) -> bool) -> Result<ArrayRef> {
+    let (operands, mut second) = Operands::new(args)?;
     let picks = Picks::strict(args, |row, picks| {
         operands.load_second(row, &mut second);
-        picks
-            .extend(operands.elements(0, row).filter(|(_, key)| keep(&mut second, *key)).map(|(position, _)| position));
+        picks.extend_where(operands.elements(0, row), |position| keep(&mut second, position));
         Ok(true)
     })?;
     picks.lists(&operands.values)
 }
 
-static INTERSECT: Kernel =
-    Kernel::new("array_intersect", |args| first_against_second(args, |set, key| set.remove(&key))).strict();
+static INTERSECT: Kernel = Kernel::new("array_intersect", |args| first_against_second(args, ValueSet::remove)).strict();
 
-static EXCEPT: Kernel =
-    Kernel::new("array_except", |args| first_against_second(args, |set, key| set.insert(key))).strict();
+static EXCEPT: Kernel = Kernel::new("array_except", |args| first_against_second(args, ValueSet::insert)).strict();
 
 /// Without a common element, a NULL on either side might have been one.
 static OVERLAP: Kernel = Kernel::new("arrays_overlap", |args| {
-    let (operands, mut second) = (Operands::new(args)?, HashSet::new());
+    let (operands, mut second) = Operands::new(args)?;
     let parts = &operands.parts;
     args.map_rows(|row| {
         operands.load_second(row, &mut second);
-        let found = parts[0].present(row).any(|position| second.contains(&operands.keys.row(position)));
+        let found = parts[0].present(row).any(|position| second.contains(position));
         let is_certain =
-            parts.iter().any(|part| part.range(row).is_empty()) || !parts.iter().any(|part| part.has_null_element(row));
+            !parts.iter().any(|part| part.has_null_element(row)) || parts.iter().any(|part| part.range(row).is_empty());
         Ok((found || is_certain).then_some(found))
     })
 });

@@ -110,6 +110,14 @@ fn write_lower(text: &str, out: &mut String) {
 static INITCAP: Kernel = Kernel::new("initcap", |args| {
     let mut lower = String::new();
     rewrite(args, |text, out| {
+        if text.is_ascii() {
+            let mut last = ' ';
+            return out.extend(text.bytes().map(|byte| {
+                last =
+                    char::from(0x7f & if last == ' ' { byte.to_ascii_uppercase() } else { byte.to_ascii_lowercase() });
+                last
+            }));
+        }
         for (index, word) in text.split(' ').enumerate() {
             out.extend((index > 0).then_some(' '));
             let Some(first) = word.chars().next() else { continue };

@@ -170,6 +170,25 @@ impl Delimiter {
         }))
     }
 
+    /// The text before the first delimiter, and after it if there is one. An empty match at either end is none.
+    #[inline]
+    pub fn cut<'a>(&mut self, text: &'a str) -> Result<(&'a str, Option<&'a str>)> {
+        let found = match &mut self.0 {
+            Separator::Nothing => Some(char_offset(text, 1)).filter(|end| *end < text.len()).map(|end| end..end),
+            Separator::Literal(needle) => needle.find(text, 0),
+            Separator::Regex(matcher) => {
+                let mut from = 0;
+                loop {
+                    match matcher.find(text, &mut from)? {
+                        Some(found) if found.end == 0 || found.start == text.len() => {}
+                        found => break found,
+                    }
+                }
+            }
+        };
+        Ok(found.map_or((text, None), |found| (&text[..found.start], Some(&text[found.end..]))))
+    }
+
     /// Gives `push` the bytes of each part, and of at most `limit` parts if that is positive.
     pub fn split(&mut self, text: &str, limit: i32, mut push: impl FnMut(Range<usize>)) -> Result<()> {
         let (mut start, mut from, mut count) = (0, 0, 1);

@@ -131,7 +131,10 @@ fn compile(pattern: &str, purpose: Purpose) -> Result<Vec<Item>> {
             letter if letter.is_ascii_alphabetic() => {
                 let count = 1 + std::iter::from_fn(|| chars.next_if_eq(&letter)).count();
                 if "YWwuec".contains(letter) {
-                    return Err(invalid(pattern, "week-based letters are not allowed; use `extract` instead"));
+                    return Err(invalid(
+                        pattern,
+                        "week-based letters are not allowed; the year is `yyyy` and the day `dd`, and `extract` gives weeks",
+                    ));
                 }
                 if purpose == Purpose::Parsing && "EFqQ".contains(letter) {
                     return Err(invalid(pattern, &format!("`{letter}` can be written, but not read")));
