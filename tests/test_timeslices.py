@@ -150,6 +150,21 @@ def test_a_wrong_list(lake, read, table, message):
     assert message in lake.run("2023-07-30", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "save", "message"),
+    [
+        ("tables.yaml", lambda text: "\ufeff" + text.replace("\n", "\r\n"), None),
+        ("tables.yaml", lambda text: "", "is empty"),
+        ("tables.yaml", lambda text: f"```yaml\n{text}```\n", "fence"),
+    ],
+)
+def test_a_list_as_people_save_it(embedded, name, save, message):
+    files = {own: (EXAMPLE / own).read_text() for own in ("pipeline.yaml", "tables.yaml")}
+    write(embedded.cwd, files | {name: save(files[name])})
+    done = embedded.run("submit", "pipeline.yaml", "--timeslice=2023-07-30", "--explain", status=2 if message else 0)
+    assert (message or "orders-20230730*.json") in done.stdout + done.stderr
+
+
 def test_a_bronze_source_may_be_a_read(lake):
     lake.land("2023-07-30", 1)
     lake.land("2023-07-31", 2)

@@ -146,7 +146,10 @@ impl Driver<'_> {
             true => Ok(None),
             false => Err(Error::runtime(
                 "PATH_NOT_FOUND",
-                format!("No {what} matches `{glob}`. Set `allow_empty: true` to accept that."),
+                format!(
+                    "No {what} matches `{glob}`. Check `--timeslice`, and the path, which starts at the working folder. \
+                     Or set `allow_empty: true` to accept that."
+                ),
             )),
         };
         if let Some(trigger) = &read.trigger

@@ -66,7 +66,7 @@ fn entries(list: Item<'_>, defaults: Fields<'_>) -> Result<Vec<Entry>> {
             }
         }
     }
-    Ok(found)
+    if found.is_empty() { Err(list.invalid("The table list is empty.")) } else { Ok(found) }
 }
 
 /// The ids among `entries` that `wanted`, which may have shell wildcards, names.
