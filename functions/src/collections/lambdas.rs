@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::concat;
 use headrace_plan::{DataType, Error, Result};
 
@@ -151,11 +152,18 @@ pub(crate) static TRANSFORM: Kernel = Kernel::new("transform", |args| {
 })
 .strict();
 
+/// Set where one of `verdicts` is `wanted`, and not NULL.
+fn equal_to(verdicts: &ArrayRef, wanted: bool) -> BooleanBuffer {
+    let values = verdicts.as_boolean().values();
+    let equal = if wanted { values.clone() } else { !values };
+    verdicts.nulls().map_or_else(|| equal.clone(), |valid| &equal & valid.inner())
+}
+
 fn kept(args: &Args) -> Result<(Picks, ArrayRef)> {
     let Applied { shape, elements, results } = apply_to_each(args)?;
-    let verdicts = results.as_boolean();
+    let is_kept = equal_to(&results, true);
     let picks = Picks::strict(args, |row, picks| {
-        picks.extend(shape.range(row).filter(|position| verdicts.is_valid(*position) && verdicts.value(*position)));
+        picks.extend_where(shape.range(row), |position| is_kept.value(position));
         Ok(true)
     })?;
     Ok((picks, elements))
@@ -195,12 +203,11 @@ fn quantify(mut call: Call, kernel: &'static Kernel) -> Result<Typed> {
 /// `decisive` if any element gives that, else NULL if any gives NULL, else its opposite.
 fn decide(args: &Args, decisive: bool) -> Result<ArrayRef> {
     let Applied { shape, elements: _, results } = apply_to_each(args)?;
-    let verdicts = results.as_boolean();
+    let (decides, nulls) = (equal_to(&results, decisive), results.nulls());
     args.map_rows(|row| {
-        let is_decided =
-            shape.range(row).any(|position| verdicts.is_valid(position) && verdicts.value(position) == decisive);
-        Ok((is_decided || shape.range(row).all(|position| verdicts.is_valid(position)))
-            .then_some(is_decided == decisive))
+        let is_decided = shape.range(row).any(|position| decides.value(position));
+        let is_known = nulls.is_none_or(|nulls| shape.range(row).all(|position| nulls.is_valid(position)));
+        Ok((is_known || is_decided).then_some(is_decided == decisive))
     })
 }
 

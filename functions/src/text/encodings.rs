@@ -50,10 +50,12 @@ pub const UPPER_HEX: &[u8; 16] = b"0123456789ABCDEF";
 
 #[inline]
 pub fn write_hex(bytes: &[u8], digits: &[u8; 16], out: &mut String) {
-    out.reserve(bytes.len() * 2);
-    for byte in bytes {
-        out.push(char::from(digits[usize::from(byte >> 4)] & 0x7f));
-        out.push(char::from(digits[usize::from(byte & 15)] & 0x7f));
+    let mut pairs = [[0; 2]; 32];
+    for part in bytes.chunks(pairs.len()) {
+        for (pair, byte) in pairs.iter_mut().zip(part) {
+            *pair = [digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]];
+        }
+        out.push_str(str::from_utf8(pairs[..part.len()].as_flattened()).unwrap_or_default());
     }
 }
 

@@ -4,15 +4,19 @@
 //! look-around, back-references or possessive quantifiers run on `fancy-regex`, which backtracks.
 
 mod classes;
+mod linear;
 mod translate;
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use headrace_plan::{Error, Result};
 use parking_lot::Mutex;
+use regex_automata::util::captures::Captures;
 
+use self::linear::Linear;
 use self::translate::{Translation, translate};
 
 /// The most steps back that matching one string may take.
@@ -20,8 +24,11 @@ const BACKTRACK_LIMIT: usize = 100_000_000;
 const COMPILED_SIZE_LIMIT: usize = 256 << 20;
 const MAX_SHARED: usize = 1024;
 
+/// By pattern.
+type Known = HashMap<String, Arc<JavaRegex>>;
+
 /// A compiled `java.util.regex.Pattern`.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct JavaRegex {
     pattern: String,
     engine: Engine,
@@ -33,9 +40,9 @@ pub struct JavaRegex {
     unsure_groups: Vec<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Engine {
-    Linear(regex::Regex),
+    Linear(Linear),
     Backtracking(fancy_regex::Regex),
 }
 
@@ -46,8 +53,7 @@ impl Engine {
             let built = builder.backtrack_limit(BACKTRACK_LIMIT).delegate_size_limit(COMPILED_SIZE_LIMIT).build();
             built.map(Self::Backtracking).map_err(|error| error.to_string())
         } else {
-            let built = regex::RegexBuilder::new(&translation.pattern).size_limit(COMPILED_SIZE_LIMIT).build();
-            built.map(Self::Linear).map_err(|error| error.to_string())
+            Linear::new(&translation.pattern, COMPILED_SIZE_LIMIT).map(Self::Linear)
         };
         engine.map_err(|cause| unsupported(pattern, cause.lines().last().unwrap_or_default()))
     }
@@ -79,17 +85,29 @@ impl JavaRegex {
 
     /// As [`Self::new`], but a process compiles each pattern in frequent use only once.
     pub fn shared(pattern: &str) -> Result<Arc<Self>> {
-        static COMPILED: LazyLock<Mutex<HashMap<String, Arc<JavaRegex>>>> = LazyLock::new(Mutex::default);
-        if let Some(regex) = COMPILED.lock().get(pattern) {
-            return Ok(Arc::clone(regex));
+        static COMPILED: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+        // A copy shares the compiled pattern, but not the scratch space that threads would take turns with.
+        thread_local!(static COPIES: RefCell<Known> = RefCell::default());
+        COPIES.with_borrow_mut(|copies| {
+            if let Some(copy) = copies.get(pattern) {
+                return Ok(Arc::clone(copy));
+            }
+            let known = COMPILED.lock().get(pattern).cloned();
+            let regex = match known {
+                Some(regex) => regex,
+                None => Self::new(pattern).map(|regex| regex.keep_in(&mut COMPILED.lock()))?,
+            };
+            Ok(Self::clone(&regex).keep_in(copies))
+        })
+    }
+
+    fn keep_in(self, known: &mut Known) -> Arc<Self> {
+        if known.len() >= MAX_SHARED {
+            known.clear();
         }
-        let regex = Arc::new(Self::new(pattern)?);
-        let mut compiled = COMPILED.lock();
-        if compiled.len() >= MAX_SHARED {
-            compiled.clear();
-        }
-        compiled.insert(pattern.to_owned(), Arc::clone(&regex));
-        Ok(regex)
+        let regex = Arc::new(self);
+        known.insert(regex.pattern.clone(), Arc::clone(&regex));
+        regex
     }
 
     /// The number of capturing groups, not counting the whole match.
@@ -115,7 +133,7 @@ impl JavaRegex {
     /// Make one for many texts. Groups other than 0 are known only `with_groups`, which is slower.
     pub fn matcher(self: Arc<Self>, with_groups: bool) -> Matcher {
         let locations = match &self.engine {
-            Engine::Linear(regex) if with_groups => Some(regex.capture_locations()),
+            Engine::Linear(regex) if with_groups => Some(regex.create_captures()),
             _ => None,
         };
         Matcher { locations, groups: vec![None; if with_groups { self.group_count() + 1 } else { 1 }], regex: self }
@@ -137,7 +155,7 @@ impl JavaRegex {
 /// Finds matches, and remembers the groups of the last.
 pub struct Matcher {
     regex: Arc<JavaRegex>,
-    locations: Option<regex::CaptureLocations>,
+    locations: Option<Captures>,
     groups: Vec<Option<Range<usize>>>,
 }
 
@@ -166,11 +184,11 @@ impl Matcher {
             return Ok(None);
         }
         let found = match (self.regex.engine_for(text), &mut self.locations) {
-            (Engine::Linear(regex), None) => regex.find_at(text, *from).map(|found| found.range()),
+            (Engine::Linear(regex), None) => regex.find(text, *from, None),
             (Engine::Linear(regex), Some(locations)) => {
-                let found = regex.captures_read_at(locations, text, *from).map(|found| found.range());
+                let found = regex.find(text, *from, Some(locations));
                 for (index, group) in self.groups.iter_mut().enumerate() {
-                    *group = locations.get(index).map(|(start, end)| start..end);
+                    *group = found.as_ref().and(locations.get_group(index)).map(|span| span.range());
                 }
                 found
             }
