@@ -87,6 +87,17 @@ def test_hive_tables_overwrite_only_the_partitions_written(headrace):
     assert "field separator" in headrace.error("INSERT INTO h VALUES (4, 'a,b', 'x')")
 
 
+def test_a_hive_separator_is_read_as_it_was_written(embedded):
+    script = """CREATE TABLE {0} (id INT, name STRING) ROW FORMAT DELIMITED FIELDS TERMINATED BY '{1}' STORED AS TEXTFILE;
+        INSERT INTO {0} VALUES (1, 'a');
+        SELECT * FROM {0}"""
+    # 9 is a tab. 254 is too large for Hive's bytes, so it stands for its first character.
+    for number in ("9", "254"):
+        assert embedded.rows(script.format(f"t{number}", number)) == [(1, "a")]
+    for table, separator in (("negative", "-2"), ("thorn", "þ")):
+        assert "ASCII" in embedded.error(script.format(table, separator))
+
+
 def test_a_definition_of_a_later_version_is_refused(embedded):
     embedded.run("sql", "-e", "CREATE TABLE t (id INT)")
     file = embedded.cwd / "spark-warehouse/t/_headrace_table.json"

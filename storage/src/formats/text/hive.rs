@@ -34,9 +34,17 @@ pub(super) struct HiveDecoder {
     lines: StringViewBuilder,
 }
 
-/// Hive spells a separator as itself or as its number.
-fn separator(text: &str) -> Option<char> {
-    text.parse::<u8>().map(char::from).ok().or_else(|| text.chars().next())
+/// The separator that the first of `names` gives. Hive takes it for one byte, spelt as itself or as its number.
+pub(crate) fn hive_separator(options: &Options, names: &[&str]) -> Result<Option<u8>> {
+    let Some(text) = names.iter().find_map(|name| options.get(name).filter(|text| !text.is_empty())) else {
+        return Ok(None);
+    };
+    match text.parse::<i8>().map_or(text.as_bytes()[0], i8::cast_unsigned) {
+        byte if byte.is_ascii() => Ok(Some(byte)),
+        _ => Err(Error::unsupported(format!(
+            "A Hive text table's separators must be ASCII characters, and `{text}` is not."
+        ))),
+    }
 }
 
 impl HiveDecoder {
@@ -51,8 +59,7 @@ impl HiveDecoder {
         let names =
             [["field.delim", "serialization.format"], ["collection.delim", "colelction.delim"], ["mapkey.delim"; 2]];
         for (level, names) in names.iter().enumerate() {
-            separators[level] =
-                names.iter().find_map(|name| separator(options.get(name)?)).unwrap_or(separators[level]);
+            separators[level] = hive_separator(options, names)?.map_or(separators[level], char::from);
         }
         let header_lines = options.get("skip.header.line.count").unwrap_or("0").trim().parse();
         let header_lines =
@@ -60,7 +67,7 @@ impl HiveDecoder {
         Ok(Self {
             columns: request.wanted.iter().map(|&column| (column, request.fields[column].data_type.clone())).collect(),
             separators,
-            escape: options.get("escape.delim").and_then(separator),
+            escape: hive_separator(options, &["escape.delim"])?.map(char::from),
             null_text: options.get("serialization.null.format").unwrap_or("\\N").to_owned(),
             zone: Zone::parse(&request.settings.time_zone)?,
             header_lines: if at_start { header_lines } else { 0 },

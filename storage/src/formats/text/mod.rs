@@ -18,6 +18,7 @@ use headrace_plan::relation::Options;
 use headrace_plan::{Error, Result};
 
 pub use head::{SKIPPED_LINES, first_lines};
+pub(crate) use hive::hive_separator;
 pub(super) use infer::infer_schema;
 
 use self::decoders::RecordDecoder;

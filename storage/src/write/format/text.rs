@@ -15,6 +15,7 @@ use headrace_plan::{DataType, Error, Field, Result};
 
 use super::{Compression, Encoder};
 use crate::format::{FileFormat, Format};
+use crate::formats::text::hive_separator;
 use crate::write::sink::Sink;
 
 pub(super) enum Records {
@@ -43,8 +44,7 @@ impl Records {
             return Err(Error::unsupported(format!("Headrace writes text only as UTF-8, not as `{charset}`.")));
         }
         let types = fields.iter().map(|field| field.data_type.clone()).collect();
-        // Hive gives a separator as a character, or as the number of a byte.
-        let byte = |text: &str| text.parse::<i8>().map(|number| number as u8).ok().or(text.bytes().next());
+
         Ok(match format.kind {
             Format::Csv => Self::Csv(Box::new(CsvWriter::new(fields, options, zone)?)),
             Format::Json => Self::Json(Box::new(json::Encoder::new(fields, &JsonOptions::new(options, zone)?)?)),
@@ -71,12 +71,8 @@ impl Records {
             _ => Self::Delimited(Delimited {
                 types,
                 zone,
-                separator: options
-                    .get("field.delim")
-                    .or(options.get("serialization.format"))
-                    .and_then(byte)
-                    .unwrap_or(1),
-                escape: options.get("escape.delim").and_then(byte),
+                separator: hive_separator(options, &["field.delim", "serialization.format"])?.unwrap_or(1),
+                escape: hive_separator(options, &["escape.delim"])?,
                 null: options.get("serialization.null.format").unwrap_or("\\N").to_owned(),
                 line_end: "\n".to_owned(),
                 guards_separators: true,
