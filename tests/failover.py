@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
 
+import pytest
 from harness import BINARY, Headrace, environment, wait_until
 from services import S3, free_port, program
 
@@ -76,6 +77,12 @@ class Etcd:
     def __exit__(self, *_):
         self.stop()
         shutil.rmtree(self.folder / "data")
+
+
+@pytest.fixture(scope="module")
+def etcd(tmp_path_factory):
+    with Etcd(tmp_path_factory.mktemp("etcd") / "member") as member:
+        yield member
 
 
 @dataclass

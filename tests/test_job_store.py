@@ -11,12 +11,6 @@ ENDLESS = "SELECT max(sha2(CAST(id AS STRING), 512)) FROM range(100000000000)"
 CSV = ("--format", "csv")
 
 
-@pytest.fixture(scope="module")
-def etcd(tmp_path_factory):
-    with Etcd(tmp_path_factory.mktemp("etcd") / "member") as member:
-        yield member
-
-
 @pytest.fixture(params=["disk", "etcd"])
 def store(request):
     """The tests that use it are the contract of a job store."""

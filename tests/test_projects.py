@@ -11,9 +11,7 @@ import pytest
 from deltalake import write_deltalake
 from harness import ROOT
 from projects import Project, delta_rows, rows_of
-
-sys.path.insert(0, str(ROOT / "tests" / "tools"))
-from compare import difference
+from tools.compare import difference
 
 CASES = ROOT / "tests" / "cases" / "projects"
 CHAIN = ["source.a", "transform.b", "transform.c", "transform.d"]

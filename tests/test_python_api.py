@@ -4,13 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
-import zipfile
 from pathlib import Path
 
 import programs
 import pytest
-import tomllib
 from harness import BINARY, ROOT, environment
 
 FLOW = """
@@ -50,21 +47,10 @@ def test_a_submitted_program_runs_flows_in_its_own_session(embedded):
 
 
 @pytest.fixture
-def wheel(tmp_path):
-    """`HEADRACE_WHEEL`, or else one of the same layout around the binary under test, which takes no Rust build."""
-    if given := os.environ.get("HEADRACE_WHEEL"):
-        return Path(given).resolve()
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    needs = "".join(f"Requires-Dist: {package}\n" for package in project["dependencies"])
-    platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-    with zipfile.ZipFile(path := tmp_path / f"headrace-0-py3-none-{platform}.whl", "w") as archive:
-        for file in (ROOT / "python").rglob("*.py"):
-            archive.write(file, file.relative_to(ROOT / "python"))
-        archive.write(BINARY, "headrace-0.data/scripts/headrace")
-        archive.writestr("headrace-0.dist-info/METADATA", f"Metadata-Version: 2.1\nName: headrace\nVersion: 0\n{needs}")
-        archive.writestr("headrace-0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\n")
-        archive.writestr("headrace-0.dist-info/RECORD", "")
-    return path
+def wheel():
+    if "HEADRACE_WHEEL" not in os.environ:
+        pytest.skip("scripts/test builds the wheel, and names it in HEADRACE_WHEEL")
+    return Path(os.environ["HEADRACE_WHEEL"]).resolve()
 
 
 def test_the_wheel_is_the_whole_install(wheel, tmp_path):
@@ -92,5 +78,3 @@ def test_the_wheel_is_the_whole_install(wheel, tmp_path):
         assert sorted(os.listdir(work / "out")) == ["scored", "shifts", "spread", "z_scores"]
     finally:
         shutil.rmtree(venv, ignore_errors=True)
-        for packed in tmp_path.glob("*.whl"):
-            packed.unlink()

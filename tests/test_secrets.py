@@ -8,7 +8,7 @@ import urllib.request
 import pyarrow as pa
 import pytest
 from harness import TOKEN, Headrace
-from services import free_port, program, server
+from services import program
 from test_roots import Confined
 
 SECRET, CLUSTERS_OWN = "hush-4711", "quiet-0815"
@@ -57,15 +57,6 @@ def test_an_embedded_run_prints_no_secret(embedded):
     assert REDACTED in printed and not leaks(printed)
 
 
-@pytest.fixture
-def etcd(tmp_path):
-    port, peers = free_port(), f"http://127.0.0.1:{free_port()}"
-    url = f"http://127.0.0.1:{port}"
-    command = [program("etcd"), f"--listen-client-urls={url}", f"--advertise-client-urls={url}"]
-    with server([*command, f"--listen-peer-urls={peers}"], port, tmp_path):
-        yield url
-
-
 def read_store(store, place):
     """Each record is a byte for its version, and then Zstandard."""
     if store == "--etcd":
@@ -78,7 +69,7 @@ def read_store(store, place):
 
 @pytest.mark.parametrize("store", ["--state-dir", "--etcd"])
 def test_a_cluster_shows_and_stores_no_secret(tmp_path, request, store):
-    place = request.getfixturevalue("etcd") if store == "--etcd" else tmp_path / "state"
+    place = request.getfixturevalue("etcd").url if store == "--etcd" else tmp_path / "state"
     conf = {"lake.password": CLUSTERS_OWN, "spark.hadoop.fs.s3a.secret.key": CLUSTERS_OWN}
     with Confined(tmp_path / "cluster", {"scheduler": [store, place]}, conf=conf, executors=0) as cluster:
 

@@ -13,17 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pyarrow as pa
-import pytest
-from failover import PATIENCE, Deployment, Etcd, finish
+from failover import PATIENCE, Deployment, finish
 from harness import Headrace, conf_flags, wait_until
 
 CSV = ("--format", "csv")
-
-
-@pytest.fixture(scope="module")
-def etcd(tmp_path_factory):
-    with Etcd(tmp_path_factory.mktemp("etcd") / "member") as member:
-        yield member
 
 
 SCRIPT = """

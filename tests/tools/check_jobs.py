@@ -42,34 +42,10 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from compare import ALIASES, is_list, type_name
 
 T = pa.types
-
-
-def is_list(t):
-    return T.is_list(t) or T.is_large_list(t) or T.is_fixed_size_list(t)
-
-
-def type_name(t):
-    if T.is_dictionary(t):
-        return type_name(t.value_type)
-    if T.is_string(t) or T.is_large_string(t) or T.is_string_view(t):
-        return "string"
-    if T.is_binary(t) or T.is_large_binary(t) or T.is_binary_view(t):
-        return "binary"
-    if T.is_timestamp(t):
-        return "timestamp" if t.tz else "timestamp_ntz"
-    if T.is_decimal(t):
-        return f"decimal({t.precision},{t.scale})"
-    if T.is_date(t):
-        return "date"
-    if T.is_map(t):
-        return f"map<{type_name(t.key_type)},{type_name(t.item_type)}>"
-    if is_list(t):
-        return f"array<{type_name(t.value_type)}>"
-    if T.is_struct(t):
-        return "struct<" + ",".join(f"{f.name}:{type_name(f.type)}" for f in t) + ">"
-    return str(t)
+TYPE_NAMES = ALIASES | {"date32[day]": "date"}
 
 
 def plain(v, t):
@@ -105,7 +81,7 @@ def read_output(folder):
         file = pq.ParquetFile(path, coerce_int96_timestamp_unit="us")
         int96 = {c.path for c in file.schema if c.physical_type == "INT96"}
         table = file.read()
-        found = [[f.name, "timestamp" if f.name in int96 else type_name(f.type)] for f in table.schema]
+        found = [[f.name, "timestamp" if f.name in int96 else type_name(f.type, TYPE_NAMES)] for f in table.schema]
         found += [["/" + k, "partition"] for k, _ in keys]
         if header not in (None, found):
             raise ValueError(f"files disagree on the schema: {header} and {found}")
