@@ -62,6 +62,12 @@ def test_a_parameter_stays_inside_its_quotes(flows, engine):
     assert "one number" in flows.error(ONE, [{"filter": "n = {v}"}], engine, args=["--param", "v=1 OR true"])
 
 
+def test_a_parameter_cannot_end_the_hint_that_holds_it(flows):
+    stages = [{"sql": "SELECT /*+ REPARTITION({v}) */ 1 AS one FROM __THIS__"}]
+    assert flows.run(ONE, stages, args=["--param", "v=2"]).to_pylist() == [{"one": 1}]
+    assert "stands in a hint" in flows.error(ONE, stages, args=["--param", "v='*/ 2 AS two --'"])
+
+
 def test_regexes_keep_their_braces(flows):
     stages = [spark("RegexFilter", inputCol="{c}", regex=r"^\p{L}{2}{end}")]
     assert bag(flows.run({"s": ["éa!", "e1!", "abc"]}, stages, args=["--param", "c=s", "--param", "end=!"])) == [

@@ -10,7 +10,7 @@ use headrace_storage::{FileFormat, Format, Location, partition};
 use serde::{Deserialize, Serialize};
 
 /// The only catalog's name.
-pub(crate) const CATALOG: &str = "spark_catalog";
+pub const CATALOG: &str = "spark_catalog";
 const MAX_NAME_BYTES: usize = 200;
 
 /// In lower case, as Spark keeps them.

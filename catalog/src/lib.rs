@@ -23,8 +23,8 @@ mod session;
 mod steps;
 mod warehouse;
 
+pub use commands::matching;
+pub use entry::CATALOG;
 pub use journal::{Intent, Journal, Pins};
 pub use runner::{Outcome, QueryRunner, WriteSummary};
 pub use session::{DEFAULT_DATABASE, SessionCatalog};
-
-pub use commands::matching;

@@ -1,28 +1,15 @@
 //! Python's `pipeline_builder`, which the binary gives to every PySpark program.
 
 use headrace_plan::{Error, Result, Settings};
-use headrace_udf::Package;
+use headrace_udf::{Package, package};
 
 use crate::args::JobArgs;
 use crate::pyspark;
 
-macro_rules! files {
-    ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../python/pipeline_builder/", $name)))),+] };
-}
-
-pub const PACKAGE: Package = Package {
-    name: "pipeline_builder",
-    files: files![
-        "__init__.py",
-        "_tasks.py",
-        "_yaml.py",
-        "builder.py",
-        "errors.py",
-        "logging.py",
-        "models.py",
-        "pipeline.py"
-    ],
-};
+pub const PACKAGE: Package = package!(
+    "pipeline_builder" in "../python": "__init__.py", "_tasks.py", "_yaml.py", "builder.py", "errors.py", "logging.py",
+    "models.py", "pipeline.py"
+);
 
 /// Runs a YAML pipeline that has Python transforms, as a PySpark program.
 pub fn run(request: &serde_json::Value, job: &JobArgs, settings: &Settings) -> Result<()> {

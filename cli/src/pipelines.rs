@@ -11,6 +11,7 @@ use headrace_pipeline::medallion::{Mode, Pipeline};
 use headrace_pipeline::slices::{TableList, Timeslice};
 use headrace_pipeline::{Backend, Form, Task};
 use headrace_plan::job::{Program, ResultFormat};
+use headrace_plan::quoting::script_literal;
 use headrace_plan::secrets::redact;
 use headrace_plan::{Dialect, Error, JobSpec, Result, Settings};
 
@@ -142,10 +143,9 @@ impl Jobs {
     }
 }
 
-/// A script would read `${name}` in the JSON as its own.
 fn call(json: &str) -> Program {
-    let literal = json.replace('$', r"\u0024").replace('\\', r"\\").replace('\'', r"\'");
-    Program::Sql { text: format!("CALL headrace.pipeline('{literal}')"), dialect: Dialect::Spark, earlier: Vec::new() }
+    let literal = script_literal(json);
+    Program::Sql { text: format!("CALL headrace.pipeline({literal})"), dialect: Dialect::Spark, earlier: Vec::new() }
 }
 
 impl Backend for Jobs {

@@ -25,7 +25,7 @@ use crate::launch::{self, Interrupts};
 use crate::{conf, console, submit, text_file};
 
 const ADAPTER: Package = package!(
-    "headrace_submit": "__init__.py", "classic.py", "context.py", "delta_changes.py", "delta_definitions.py",
+    "headrace_submit" in "python": "__init__.py", "classic.py", "context.py", "delta_changes.py", "delta_definitions.py",
     "delta_tables.py", "extensions.py", "launch.py", "refusals.py", "session.py"
 );
 

@@ -11,10 +11,10 @@ use headrace_catalog::QueryRunner;
 use headrace_engine::{Rows, Step};
 use headrace_plan::command::{SaveMode, Write, WriteTarget};
 use headrace_plan::dataframe::{FrameRelation, Opaque};
-use headrace_plan::expr::SortKey;
 use headrace_plan::relation::{Options, Source};
 use headrace_plan::settings::WAREHOUSE_DIR;
-use headrace_plan::{Command, DataType, Error, ErrorKind, Expr, Field, Literal, Relation, Result, Settings, Statement};
+use headrace_plan::shorthand::{NULL, Steps, sort_key};
+use headrace_plan::{Command, DataType, Error, ErrorKind, Expr, Field, Relation, Result, Settings, Statement};
 use headrace_resolver::{Resolved, resolve};
 use headrace_storage::Location;
 use headrace_storage::write::drop_folder;
@@ -184,11 +184,10 @@ impl Run {
         let (format, options) = ("parquet".to_owned(), Options::default());
         let mut rows = Relation::Read(Source::Files { format, paths: vec![path], schema: Some(schema), options });
         if is_sorted {
-            let keys = vec![SortKey { expr: Expr::column("place"), ascending: true, nulls_first: None }];
-            rows = Relation::Sort { input: Box::new(rows), keys, global: true };
+            rows = rows.sort(vec![sort_key(Expr::column("place"), true)]);
         }
         let restored = |(index, field): (usize, Field)| {
-            let value = if field.data_type == DataType::Null { Expr::Literal(Literal::Null) } else { at(index) };
+            let value = if field.data_type == DataType::Null { NULL } else { at(index) };
             value.cast(field.data_type).alias(field.name)
         };
         Ok((rows.select(fields.into_iter().enumerate().map(restored).collect()), folder))

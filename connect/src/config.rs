@@ -14,7 +14,7 @@ use crate::session::State;
 use crate::wire::KeyValue;
 use crate::wire::config_request::operation::OpType;
 
-pub const WORKING_DIR: &str = "headrace.workingDir";
+const WORKING_DIR: &str = "headrace.workingDir";
 pub const CHECKPOINT_DIR: &str = "spark.checkpoint.dir";
 pub const SESSION_TIMEOUT: &str = "spark.connect.session.manager.defaultSessionTimeout";
 pub const DETACHED_TIMEOUT: &str = "spark.connect.execute.manager.detachedTimeout";
@@ -46,16 +46,13 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("spark.connect.session.planCompression.threshold", "-1"),
     ("spark.sql.adaptive.enabled", "true"),
     ("spark.sql.connect.serverStacktrace.enabled", "false"),
-    ("spark.sql.execution.arrow.maxRecordsPerBatch", "10000"),
     ("spark.sql.execution.arrow.pyspark.enabled", "true"),
     ("spark.sql.execution.arrow.pyspark.fallback.enabled", "true"),
     ("spark.sql.execution.arrow.pyspark.selfDestruct.enabled", "false"),
     ("spark.sql.execution.arrow.useLargeVarTypes", "false"),
-    ("spark.sql.execution.pandas.convertToArrowArraySafely", "true"),
     ("spark.sql.execution.pandas.inferPandasDictAsMap", "false"),
     ("spark.sql.execution.pandas.structHandlingMode", "legacy"),
     ("spark.sql.execution.pyspark.binaryAsBytes", "true"),
-    ("spark.sql.execution.pythonUDTF.arrow.enabled", "false"),
     ("spark.sql.experimental.optimizer.transpilePyUDFs", "false"),
     ("spark.sql.legacy.execution.pandas.groupedMap.assignColumnsByName", "true"),
     ("spark.sql.pyspark.inferNestedDictAsStruct.enabled", "false"),

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use headrace_functions::types::value_type;
+use headrace_plan::quoting::quoted_name;
 use headrace_plan::types::IntervalField;
 use headrace_plan::{DataType, Dialect, Error, Field, Result, StructField};
 use headrace_storage::spark_schema;
@@ -137,11 +138,11 @@ pub fn fields_to_wire(fields: &[Field]) -> wire::DataType {
 }
 
 pub fn struct_of(fields: Vec<Field>) -> DataType {
-    DataType::Struct(fields.into_iter().map(|Field { name, data_type, .. }| StructField { name, data_type }).collect())
+    DataType::Struct(fields.into_iter().map(StructField::from).collect())
 }
 
 pub fn fields_of(members: &[StructField]) -> Vec<Field> {
-    members.iter().map(|member| Field::nullable(&member.name, member.data_type.clone())).collect()
+    members.iter().cloned().map(Field::from).collect()
 }
 
 pub fn is_json(text: &str) -> bool {
@@ -172,10 +173,6 @@ pub fn parse_fields(text: &str) -> Result<Vec<Field>> {
     spark_schema::parse(text)
 }
 
-pub fn quoted(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
 /// Text that [`parse_type`] reads, whatever the names in it.
 pub fn ddl(data_type: &DataType) -> String {
     match data_type {
@@ -183,7 +180,7 @@ pub fn ddl(data_type: &DataType) -> String {
         DataType::Map(key, value) => format!("map<{},{}>", ddl(key), ddl(value)),
         DataType::Struct(members) => {
             let mut members =
-                members.iter().map(|member| format!("{}:{}", quoted(&member.name), ddl(&member.data_type)));
+                members.iter().map(|member| format!("{}:{}", quoted_name(&member.name), ddl(&member.data_type)));
             format!("struct<{}>", members.join(","))
         }
         leaf => leaf.to_string(),

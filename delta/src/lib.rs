@@ -13,5 +13,4 @@ mod table;
 mod travel;
 pub mod write;
 
-pub use log::{is_delta, log_error, log_store};
 pub use table::DeltaTable;

@@ -10,20 +10,15 @@ use object_store::prefix::PrefixStore;
 
 pub(crate) const LOG_FOLDER: &str = "_delta_log";
 
-/// Whether the folder has a Delta log.
-pub async fn is_delta(stores: &Stores, location: &Location) -> Result<bool> {
-    stores.is_folder(&location.join(LOG_FOLDER)?).await
-}
-
 /// The log of the table at `location`, which need not exist yet. Commits are create-only puts.
-pub fn log_store(stores: &Stores, location: &Location) -> Result<LogStoreRef> {
+pub(crate) fn log_store(stores: &Stores, location: &Location) -> Result<LogStoreRef> {
     let root = stores.store(location)?;
     let prefixed = Arc::new(PrefixStore::new(Arc::clone(&root), location.path().clone()));
     Ok(default_logstore(prefixed, root, &location.url(), &StorageConfig::default()))
 }
 
 /// Explains a failure of delta-rs on the table at `location`.
-pub fn log_error(location: &Location, error: DeltaTableError) -> Error {
+pub(crate) fn log_error(location: &Location, error: DeltaTableError) -> Error {
     match error {
         DeltaTableError::NotATable(_) => {
             Error::analysis("DELTA_MISSING_DELTA_TABLE", format!("`{location}` is not a Delta table: it has no log."))

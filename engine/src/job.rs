@@ -7,7 +7,6 @@ use headrace_plan::command::{SaveMode, Write, WriteTarget};
 use headrace_plan::job::{Event, Program, Progress, Report, ResultFormat};
 use headrace_plan::relation::Options;
 use headrace_plan::secrets::Secrets;
-use headrace_plan::settings::ANSI;
 use headrace_plan::statement::SessionStatement;
 use headrace_plan::{Command, Dialect, Error, Expr, JobSpec, Relation, Result, Settings, Statement};
 use tokio::sync::mpsc;
@@ -77,9 +76,7 @@ impl Job<'_> {
                 self.run_script(text, *dialect, earlier, settings, journal).await
             }
             Program::Flow { text } => {
-                if settings.given(ANSI.name).is_none() {
-                    settings.set(ANSI.name, "false")?;
-                }
+                settings.default_for_flows();
                 self.run_flow(text, settings, journal).await
             }
         };

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use headrace_plan::pattern;
 use headrace_plan::settings::{Setting, ValueKind};
 use headrace_plan::{Dialect, Error, Result, Settings};
 use regex::Regex;
 
-#[allow(clippy::unwrap_used, reason = "the pattern is a constant")]
-static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(?:([0-9A-Za-z_]+):)?([^\s{}]+)\}").unwrap());
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{(?:([0-9A-Za-z_]+):)?([^\s{}]+)\}"));
 
 /// A setting's value goes in as SQL, as in Spark, and an unknown name as nothing. A `--param` comes from
 /// outside the script, so it stays one value.

@@ -1,11 +1,11 @@
 //! The `value` of an input or output of the kind `feature_group`.
 
 use headrace_plan::relation::FeatureGroup;
+use headrace_plan::shorthand::{Steps, same_name};
 use headrace_plan::{Dialect, Expr, Relation, Result};
 
 use crate::Inspector;
 use crate::item::{Fields, Item};
-use crate::shorthand::{Steps, same_name};
 
 const EVENT_TIME: &str = "event_time";
 const KEYS: &[&str] = &["name", "project", "entity", "materialization", "version", "features", "mode"];

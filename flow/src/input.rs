@@ -1,6 +1,7 @@
 //! The Flow's `input` block.
 
 use headrace_plan::relation::Source;
+use headrace_plan::shorthand::Steps;
 use headrace_plan::{Relation, Result};
 
 use crate::advice::{advising, like};
@@ -9,7 +10,6 @@ use crate::connector::{Connector, Place, table_name};
 use crate::feature_group::{Definition, name_of};
 use crate::item::{Fields, Item, names};
 use crate::placeholders::Bindings;
-use crate::shorthand::Steps;
 
 pub const KEYS: &[&str] = &["kind", "value", "options", "schema"];
 const FORMATS: &[&str] = &["parquet", "delta", "csv", "json", "orc"];

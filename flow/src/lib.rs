@@ -24,7 +24,7 @@ mod placeholders;
 mod scope;
 mod selection;
 mod shape;
-pub mod shorthand;
+
 pub mod spans;
 mod stages;
 mod task;
@@ -44,11 +44,14 @@ use crate::item::{Fields, Item};
 use crate::output::Output;
 use crate::pipeline::{Context, Pipeline};
 use crate::placeholders::Binding;
+pub use headrace_plan::shorthand;
+
 pub use crate::placeholders::parameter_in_sql;
+pub use crate::scope::has_word;
 use crate::selection::{DateColumn, Selection};
-use crate::shorthand::Steps;
 use crate::task::Task;
 use crate::yaml::Node;
+use headrace_plan::shorthand::Steps;
 
 const KEYS: &[&str] = &["name", "input", "input_date_col", "tasks", "output", "common", "description", "tags"];
 

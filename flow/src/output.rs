@@ -1,6 +1,7 @@
 //! The Flow's `output` block.
 
 use headrace_plan::command::{FeatureGroupMode, SaveMode, Write, WriteFeatureGroup, WriteTarget};
+use headrace_plan::shorthand::Steps;
 use headrace_plan::{Command, Relation, Result, Statement};
 
 use crate::Inspector;
@@ -12,7 +13,6 @@ use crate::input::{kind_or_format, refuse_for, with_formats};
 use crate::item::{Fields, Item, names};
 use crate::placeholders::Bindings;
 use crate::selection::Selection;
-use crate::shorthand::Steps;
 
 pub const KEYS: &[&str] = &["kind", "value", "mode", "partition_by", "options"];
 const EXAMPLE: &str = "output: {kind: csv, value: out/orders, mode: overwrite, options: {header: true}}";

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use headrace_plan::shorthand::{Steps, same_name};
 use headrace_plan::{Dialect, Error, Relation, Result};
 
 use crate::Inspector;
@@ -11,7 +12,6 @@ use crate::item::Item;
 use crate::placeholders::Bindings;
 use crate::scope::{Named, Scope, THIS, has_word};
 use crate::shape::Shape;
-use crate::shorthand::{Steps, same_name};
 use crate::stages::{Build, Stage};
 use crate::task::Task;
 use crate::yaml::Value;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use headrace_plan::pattern;
 use headrace_plan::{Dialect, Error, Result};
+use headrace_sql::is_name_part;
 use regex::Regex;
 
-use crate::spans::{Kind, Quoting, is_word_char, spans};
+use crate::spans::{Kind, Quoting, spans};
 
 /// Far above real use; it stops a short text from repeating a long rule until memory ends.
 const MAX_FILLED_BYTES: usize = 16 << 20;
@@ -84,7 +86,7 @@ impl Bindings {
     /// The placeholder's name that `text` starts with, if `closing` follows it, and the text after that.
     fn name_before<'a>(&self, closing: &str, text: &'a str) -> Option<(&'a str, &'a str)> {
         let (name, rest) = text.split_at(text.find(['{', '}'])?);
-        let is_identifier = name.starts_with(|c: char| !c.is_numeric()) && name.chars().all(is_word_char);
+        let is_identifier = name.starts_with(|c: char| !c.is_numeric()) && name.chars().all(is_name_part);
         let is_name = is_identifier || (self.0.contains_key(name) && !name.is_empty());
         Some((name, rest.strip_prefix(closing)?)).filter(|_| is_name)
     }
@@ -143,11 +145,24 @@ impl Binding {
         match kind {
             Kind::Code => self.code(name, before, dialect),
             Kind::Comment => Ok(String::new()),
+            Kind::Hint => self.in_hint(name, dialect),
             // The placeholder's own first character is escaped, and a value there could undo its own escaping.
             Kind::Quoted { quoting: Quoting::Backslash(_), .. } if backslashes() % 2 == 1 => Ok(format!("{{{name}}}")),
             Kind::Quoted { quoting, .. } => escape(&self.text(dialect), quoting).ok_or_else(|| {
                 Error::invalid(format!("The value of `{name}` would end the raw string that holds it."))
             }),
+        }
+    }
+
+    /// A hint is a comment, which ends at `*/` even inside quotes.
+    fn in_hint(&self, name: &str, dialect: Dialect) -> Result<String> {
+        match self {
+            Self::Parameter(value) if value.is_empty() || !value.chars().all(|c| is_name_part(c) || c == '.') => {
+                Err(Error::invalid(format!(
+                    "The parameter `{name}` stands in a hint, so its value must be one number or name."
+                )))
+            }
+            _ => Ok(self.text(dialect)),
         }
     }
 
@@ -163,28 +178,28 @@ impl Binding {
         }
         // Two minus signs would start a comment, and a letter before a quote can change how it escapes.
         let would_fuse = (before.ends_with('-') && value.starts_with('-'))
-            || (before.ends_with(is_word_char) && value.starts_with(['\'', '"']));
+            || (before.ends_with(is_name_part) && value.starts_with(['\'', '"']));
         Ok(if would_fuse { format!(" {value}") } else { value.to_owned() })
     }
 }
 
 fn is_one_term(value: &str, dialect: Dialect) -> bool {
     /// Matches a term's outline, in which `'` stands for each quoted part.
-    static TERM: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+    static TERM: LazyLock<Regex> = LazyLock::new(|| {
         let number = r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?(y|s|l|f|d|bd)?";
         let name_or_string = r"(\w+|')(\.(\w+|'))*";
         let typed_literal = r"(date|time|timestamp|timestamp_ntz|timestamp_ltz|timestamptz|interval|x)\s*'";
-        Regex::new(&format!("(?i)^({number}|{name_or_string}|{typed_literal})$"))
+        pattern(&format!("(?i)^({number}|{name_or_string}|{typed_literal})$"))
     });
     let outline: Option<String> = spans(value, dialect)
         .into_iter()
         .map(|(kind, text)| match kind {
             Kind::Code => Some(text),
             Kind::Quoted { is_closed, .. } => is_closed.then_some("'"),
-            Kind::Comment => None,
+            Kind::Comment | Kind::Hint => None,
         })
         .collect();
-    outline.is_some_and(|outline| TERM.as_ref().is_ok_and(|term| term.is_match(&outline)))
+    outline.is_some_and(|outline| TERM.is_match(&outline))
 }
 
 #[cfg(test)]

@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use headrace_plan::expr::{Call, WindowSpec};
 use headrace_plan::relation::{Cte, TableName};
+use headrace_plan::shorthand::same_name;
 use headrace_plan::{Expr, Relation, Result};
+use headrace_sql::is_name_part;
 
 use crate::pipeline::check_size;
-use crate::shorthand::same_name;
-use crate::spans::is_word_char;
 
 pub const THIS: &str = "__THIS__";
 
@@ -102,9 +102,10 @@ fn with(mut tables: Vec<(Vec<&str>, Relation)>, body: Relation) -> Relation {
 /// The text before and after each place where `word` stands alone in `text`.
 fn around<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
     let sides = text.match_indices(word).map(move |(at, _)| (&text[..at], &text[at + word.len()..]));
-    sides.filter(|(before, after)| !before.ends_with(is_word_char) && !after.starts_with(is_word_char))
+    sides.filter(|(before, after)| !before.ends_with(is_name_part) && !after.starts_with(is_name_part))
 }
 
+/// Whether `word` stands alone in `text`, in any case.
 pub fn has_word(text: &str, word: &str) -> bool {
     around(&text.to_lowercase(), &word.to_lowercase()).next().is_some()
 }

@@ -4,11 +4,11 @@ use chrono::{DateTime, Days, FixedOffset, Local, NaiveDate, NaiveDateTime};
 use chrono_tz::Tz;
 use headrace_plan::job::RunArguments;
 use headrace_plan::settings::TIME_ZONE;
+use headrace_plan::shorthand::{binary, column};
 use headrace_plan::{DataType, Dialect, Error, Expr, Result, Settings};
 
 use crate::date_pattern::DatePattern;
 use crate::item::Item;
-use crate::shorthand::{binary, column};
 
 /// The Flow's `input_date_col`.
 pub struct DateColumn {

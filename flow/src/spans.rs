@@ -2,6 +2,7 @@
 //! still has placeholders.
 
 use headrace_plan::Dialect;
+use headrace_sql::{Piece, PieceKind, is_name_part, pieces};
 
 /// How a quoted literal or name holds its own quote.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,93 +17,45 @@ pub enum Quoting {
 pub enum Kind {
     Code,
     Comment,
-    Quoted { quoting: Quoting, is_closed: bool },
+    /// `/*+ ... */`
+    Hint,
+    Quoted {
+        quoting: Quoting,
+        is_closed: bool,
+    },
 }
 
-/// The spans, which together are `sql`.
+/// The spans, which together are `sql`. The prefix of a string, such as the `r` of a raw one, counts as code.
 pub fn spans(sql: &str, dialect: Dialect) -> Vec<(Kind, &str)> {
-    let mut spans = Vec::new();
-    let (mut code_start, mut at) = (0, 0);
-    while let Some(next) = sql[at..].chars().next() {
-        let Some((kind, length)) = span_at(&sql[code_start..at], &sql[at..], dialect) else {
-            at += next.len_utf8();
-            continue;
+    let (mut spans, mut code_start) = (Vec::new(), 0);
+    for Piece { kind, range, closed } in pieces(sql, dialect) {
+        let text = &sql[range.clone()];
+        let (prefix, kind): (usize, Kind) = match kind {
+            PieceKind::Code => continue,
+            PieceKind::Comment => (0, if text.starts_with("/*+") { Kind::Hint } else { Kind::Comment }),
+            PieceKind::String | PieceKind::QuotedName => (
+                text.starts_with(is_name_part).into(),
+                Kind::Quoted { quoting: quoting(text, dialect), is_closed: closed },
+            ),
         };
-        spans.extend([(Kind::Code, &sql[code_start..at]), (kind, &sql[at..at + length])]);
-        at += length;
-        code_start = at;
+        let start = range.start + prefix;
+        spans.extend([(Kind::Code, &sql[code_start..start]), (kind, &sql[start..range.end])]);
+        code_start = range.end;
     }
     spans.push((Kind::Code, &sql[code_start..]));
     spans.retain(|(_, text)| !text.is_empty());
     spans
 }
 
-pub fn is_word_char(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
-/// The quoted text or comment that `rest` starts with, and its length.
-fn span_at(code_before: &str, rest: &str, dialect: Dialect) -> Option<(Kind, usize)> {
-    let has_prefix = |letters: [char; 2]| code_before.strip_suffix(letters).is_some_and(|s| !s.ends_with(is_word_char));
-    let quoting = match (rest.chars().next()?, dialect) {
-        ('-', _) if rest.starts_with("--") => {
-            return Some((Kind::Comment, rest.find(['\n', '\r']).unwrap_or(rest.len())));
-        }
-        ('/', _) if rest.starts_with("/*") && !rest.starts_with("/*+") => {
-            return Some((Kind::Comment, comment_length(rest)));
-        }
-        ('$', Dialect::DuckDb) if !code_before.ends_with(is_word_char) => return dollar_quoted(rest),
-        (quote @ ('\'' | '"'), Dialect::Spark) if has_prefix(['r', 'R']) => Quoting::Raw(quote),
+fn quoting(quoted: &str, dialect: Dialect) -> Quoting {
+    let mut chars = quoted.chars();
+    match (chars.next().unwrap_or_default(), dialect) {
+        ('$', _) => Quoting::Raw('$'),
+        ('r' | 'R', _) => Quoting::Raw(chars.next().unwrap_or_default()),
+        ('e' | 'E', _) => Quoting::Backslash('\''),
         (quote @ ('\'' | '"'), Dialect::Spark) => Quoting::Backslash(quote),
-        ('\'', Dialect::DuckDb) if has_prefix(['e', 'E']) => Quoting::Backslash('\''),
-        (quote @ ('\'' | '"'), Dialect::DuckDb) | (quote @ '`', Dialect::Spark) => Quoting::Doubled(quote),
-        _ => return None,
-    };
-    let length = quoted_length(rest, quoting);
-    Some((Kind::Quoted { quoting, is_closed: length.is_some() }, length.unwrap_or(rest.len())))
-}
-
-fn quoted_length(text: &str, quoting: Quoting) -> Option<usize> {
-    let (Quoting::Backslash(quote) | Quoting::Doubled(quote) | Quoting::Raw(quote)) = quoting;
-    let mut chars = text.char_indices().skip(1);
-    while let Some((at, c)) = chars.next() {
-        let escapes_next = match quoting {
-            Quoting::Raw(_) => false,
-            Quoting::Backslash(_) if c == '\\' => true,
-            _ => c == quote && text[at + 1..].starts_with(quote),
-        };
-        if escapes_next {
-            chars.next();
-        } else if c == quote {
-            return Some(at + 1);
-        }
+        (quote, _) => Quoting::Doubled(quote),
     }
-    None
-}
-
-/// Block comments nest in both dialects.
-fn comment_length(text: &str) -> usize {
-    let (mut depth, mut at) = (0, 0);
-    while let Some(pair) = text.as_bytes().get(at..at + 2) {
-        match pair {
-            b"/*" => depth += 1,
-            b"*/" if depth == 1 => return at + 2,
-            b"*/" => depth -= 1,
-            _ => {
-                at += 1;
-                continue;
-            }
-        }
-        at += 2;
-    }
-    text.len()
-}
-
-fn dollar_quoted(text: &str) -> Option<(Kind, usize)> {
-    let tag_length = text[1..].find(|c| !is_word_char(c))?;
-    let delimiter = text.get(..tag_length + 2).filter(|delimiter| delimiter.ends_with('$'))?;
-    let length = text[delimiter.len()..].find(delimiter).map(|inside| inside + 2 * delimiter.len());
-    Some((Kind::Quoted { quoting: Quoting::Raw('$'), is_closed: length.is_some() }, length.unwrap_or(text.len())))
 }
 
 /// Cuts `sql` at the commas that are outside quotes, comments and brackets.

@@ -48,9 +48,7 @@ pub(crate) fn data_type(value: &Value) -> Result<DataType> {
         Some("array") => DataType::array(data_type(&value["elementType"])?),
         Some("map") => DataType::map(data_type(&value["keyType"])?, data_type(&value["valueType"])?),
         Some("udt") => data_type(&value["sqlType"])?,
-        _ => DataType::Struct(
-            fields(value)?.into_iter().map(|Field { name, data_type, .. }| StructField { name, data_type }).collect(),
-        ),
+        _ => DataType::Struct(fields(value)?.into_iter().map(StructField::from).collect()),
     })
 }
 

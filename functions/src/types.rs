@@ -5,6 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, FieldRef, Fields, IntervalUnit, Schema, SchemaRef, TimeUnit,
 };
+use headrace_plan::quoting::quoted_name;
+pub use headrace_plan::types::contains;
 use headrace_plan::{DataType, Error, Field, Result, StructField};
 
 use crate::json::variant::is_variant;
@@ -132,17 +134,6 @@ pub fn value_type(declared: &DataType) -> DataType {
     })
 }
 
-/// Whether `test` holds for the type or for any type inside it.
-pub fn contains(data_type: &DataType, test: &dyn Fn(&DataType) -> bool) -> bool {
-    test(data_type)
-        || match data_type {
-            DataType::Array(element) => contains(element, test),
-            DataType::Map(key, value) => contains(key, test) || contains(value, test),
-            DataType::Struct(fields) => fields.iter().any(|field| contains(&field.data_type, test)),
-            _ => false,
-        }
-}
-
 /// Whether Spark can sort and compare values of the type.
 pub fn is_orderable(data_type: &DataType) -> bool {
     !contains(data_type, &|inner| matches!(inner, DataType::Map(..) | DataType::CalendarInterval) || is_variant(inner))
@@ -166,5 +157,5 @@ pub fn sql_name(data_type: &DataType) -> String {
 fn quoted_if_needed(name: &str) -> String {
     let is_word =
         name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_word { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+    if is_word { name.to_owned() } else { quoted_name(name) }
 }

@@ -17,6 +17,7 @@ mod codec;
 mod columns;
 mod disk_sort;
 mod exec;
+pub mod ipc;
 mod join;
 mod memory;
 mod operation;

@@ -9,9 +9,7 @@ use arrow::array::{
 use arrow::buffer::Buffer;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{ByteViewType, DataType, SchemaRef};
-use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::writer::StreamWriter;
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::make_cooperative;
@@ -21,6 +19,7 @@ use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use crate::ipc;
 use crate::operation::{Batches, size_of_columns};
 
 /// Yields now and then. Reading a bucket never waits, so without this a job could not be stopped.
@@ -75,13 +74,11 @@ pub(crate) fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
 }
 
 pub(crate) fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
-    let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
-    writer.write(&compacted(batch)?)?;
-    Ok(writer.into_inner()?)
+    Ok(ipc::write(&compacted(batch)?, Vec::new())?)
 }
 
-pub(crate) fn decode(mut bytes: Buffer) -> Result<RecordBatch> {
-    StreamDecoder::new().decode(&mut bytes)?.ok_or_else(|| internal_datafusion_err!("A stored batch was cut short"))
+pub(crate) fn decode(bytes: Buffer) -> Result<RecordBatch> {
+    Ok(ipc::read(bytes)?)
 }
 
 /// A plan that gives `batches`, once.

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use headrace_flow::item::Item;
 use headrace_flow::yaml::{self, Node, Value};
+pub use headrace_plan::pattern;
 use headrace_plan::{Error, Result};
-use regex::Regex;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -83,9 +83,4 @@ pub fn mapping_of<'a>(line: usize, entries: impl IntoIterator<Item = Item<'a>>) 
 pub fn digest(value: &impl Serialize) -> Result<String> {
     let hash = Sha256::digest(serde_json::to_vec(value).map_err(Error::internal)?);
     Ok(hash.iter().take(16).map(|byte| format!("{byte:02x}")).collect())
-}
-
-/// For patterns that are constants.
-pub fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is a constant")
 }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use crate::dataframe::FrameRelation;
 use crate::expr::{Call, Expr, SortKey};
+use crate::quoting::quoted_name;
 use crate::types::{Dialect, Field};
 
 /// `table`, `db.table` or `catalog.db.table`. Two parts may also be a format and a path.
@@ -13,7 +14,7 @@ pub struct TableName(pub Vec<String>);
 
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quoted: Vec<String> = self.0.iter().map(|part| format!("`{}`", part.replace('`', "``"))).collect();
+        let quoted: Vec<String> = self.0.iter().map(|part| quoted_name(part)).collect();
         f.write_str(&quoted.join("."))
     }
 }
@@ -129,11 +130,10 @@ pub enum Relation {
         keys: Vec<SortKey>,
         global: bool,
     },
-    /// `DISTRIBUTE BY`, or a hint about the number of partitions.
+    /// `DISTRIBUTE BY`, or a DataFrame's `repartition`.
     Repartition {
         input: Box<Relation>,
         by: Vec<Expr>,
-        partitions: Option<usize>,
     },
     Limit {
         input: Box<Relation>,

@@ -65,6 +65,11 @@ impl Settings {
         Ok(effect)
     }
 
+    /// Flows were written for Spark 3.5, in which ANSI mode is off unless it is asked for.
+    pub fn default_for_flows(&mut self) {
+        self.0.entry(ANSI.name.to_owned()).or_insert_with(|| "false".to_owned());
+    }
+
     pub fn unset(&mut self, name: &str) {
         self.0.remove(name);
     }

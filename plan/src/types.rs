@@ -80,6 +80,18 @@ impl Field {
     }
 }
 
+impl From<StructField> for Field {
+    fn from(StructField { name, data_type }: StructField) -> Self {
+        Self::nullable(name, data_type)
+    }
+}
+
+impl From<Field> for StructField {
+    fn from(Field { name, data_type, nullable: _ }: Field) -> Self {
+        Self { name, data_type }
+    }
+}
+
 impl DataType {
     pub const MAX_PRECISION: u8 = 38;
     pub const YEAR_TO_MONTH: Self = Self::YearMonthInterval(IntervalField::Year, IntervalField::Month);
@@ -132,6 +144,17 @@ impl DataType {
             leaf => replace(leaf),
         }
     }
+}
+
+/// Whether `test` holds for the type or for any type inside it.
+pub fn contains(data_type: &DataType, test: &dyn Fn(&DataType) -> bool) -> bool {
+    test(data_type)
+        || match data_type {
+            DataType::Array(element) => contains(element, test),
+            DataType::Map(key, value) => contains(key, test) || contains(value, test),
+            DataType::Struct(fields) => fields.iter().any(|field| contains(&field.data_type, test)),
+            _ => false,
+        }
 }
 
 impl fmt::Display for IntervalField {

@@ -34,10 +34,6 @@ impl Credentials {
         &self.token
     }
 
-    pub fn is_tls(&self) -> bool {
-        self.tls.is_some()
-    }
-
     /// Admits whoever has the token.
     pub fn client_guard(&self) -> Guard {
         Guard { token: self.token.clone(), needs_node_certificate: false }
@@ -45,7 +41,7 @@ impl Credentials {
 
     /// Under TLS, admits only those who have a node's certificate as well.
     pub fn node_guard(&self) -> Guard {
-        Guard { token: self.token.clone(), needs_node_certificate: self.is_tls() }
+        Guard { token: self.token.clone(), needs_node_certificate: self.tls.is_some() }
     }
 }
 

@@ -105,7 +105,7 @@ impl Schedulers {
         let answer = async {
             let connection = match known {
                 Some(connection) => connection,
-                None => transport::connect(std::slice::from_ref(address), &self.credentials).await?,
+                None => transport::connect(address, &self.credentials).await?,
             };
             let role = JobsClient::new(connection.clone()).role(WhoLeads).await.map_err(|s| call_error(&s))?;
             Ok((connection, role.into_inner()))

@@ -26,24 +26,16 @@ const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 /// A channel whose calls carry the token.
 pub type Connection = InterceptedService<Channel, Token>;
 
-/// Connects to the first of `addresses` that answers. Under TLS, its certificate must name the host.
-pub async fn connect(addresses: &[Address], credentials: &Credentials) -> Result<Connection> {
-    let (mut failures, mut untrusted) = (Vec::new(), 0);
-    for address in addresses {
-        match endpoint(address, &address.host, credentials)?.connect().await {
-            Ok(channel) => return Ok(InterceptedService::new(channel, credentials.token().clone())),
-            Err(error) => {
-                let distrust = tls_failure(&error).and_then(explain_distrust);
-                untrusted += usize::from(distrust.is_some());
-                failures.push(format!("{address} ({})", distrust.unwrap_or_else(|| root_cause(&error))));
+/// Under TLS, the server's certificate must name the host.
+pub async fn connect(address: &Address, credentials: &Credentials) -> Result<Connection> {
+    let channel =
+        endpoint(address, &address.host, credentials)?.connect().await.map_err(|error| {
+            match tls_failure(&error).and_then(explain_distrust) {
+                Some(distrust) => Error::invalid(format!("Cannot trust {address} ({distrust}).")),
+                None => Error::failed(format!("Nothing answers at {address} ({}).", root_cause(&error))),
             }
-        }
-    }
-    Err(if untrusted == addresses.len() {
-        Error::invalid(format!("Cannot trust {}.", failures.join(" or ")))
-    } else {
-        Error::failed(format!("Nothing answers at {}.", failures.join(" or ")))
-    })
+        })?;
+    Ok(InterceptedService::new(channel, credentials.token().clone()))
 }
 
 /// A connection to an executor, which is known by a node's certificate and not by its host. It is made at its
@@ -135,6 +127,7 @@ fn explain_distrust(error: &rustls::Error) -> Option<String> {
     })
 }
 
-fn root_cause(error: &dyn std::error::Error) -> String {
+/// The message of the innermost error.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -10,6 +10,7 @@ use arrow_flight::{FlightData, Ticket};
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
+use headrace_operators::ipc;
 use headrace_plan::{Error, Result};
 use headrace_proto::tasks::{AttemptId, InputLost};
 use headrace_proto::transport::{self, Connection, call_error};
@@ -19,8 +20,8 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use crate::ShuffleStore;
 use crate::wire::{self, Wanted};
-use crate::{ShuffleStore, block};
 
 /// How many blocks a fetch may run ahead of its reader.
 const PREFETCHED_BLOCKS: usize = 4;
@@ -63,7 +64,7 @@ impl Fetcher {
                     Some((executor, store)) if executor == run[0].executor => read_local(store, parts),
                     _ => Arc::clone(self)
                         .read_remote(run[0].address.clone(), parts)
-                        .map(|message| block::read(wire::unpack(message?)?).map_err(Error::failed))
+                        .map(|message| ipc::read(wire::unpack(message?)?.into()).map_err(Error::failed))
                         .boxed(),
                 };
                 counted(batches, run)

@@ -9,7 +9,6 @@
 //! used: they name files by task ids that repeat when a stage is rerun, cannot send a token, hold a
 //! whole remote partition in memory, and drop our functions from hash keys.
 
-mod block;
 mod codec;
 mod fetch;
 mod read;

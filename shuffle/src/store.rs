@@ -7,16 +7,16 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayData, RecordBatch};
+use arrow::buffer::Buffer;
 use arrow::error::ArrowError;
 use bytes::Bytes;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation};
 use datafusion::physical_plan::spill::get_record_batch_memory_size;
+use headrace_operators::ipc;
 use headrace_proto::tasks::{AttemptId, PartitionSize};
 use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempPath};
-
-use crate::block;
 
 /// For the schema and padding that IPC adds to a batch.
 const HEADER_ROOM: usize = 4 << 10;
@@ -53,16 +53,14 @@ impl Block {
     pub fn batch(&self) -> Result<RecordBatch, ArrowError> {
         match &self.place {
             Place::Memory { batch, .. } => Ok(batch.clone()),
-            Place::File { .. } => block::read(self.encoded()?),
+            Place::File { .. } => ipc::read(self.encoded()?.into()),
         }
     }
 
     pub fn encoded(&self) -> Result<Bytes, ArrowError> {
         match &self.place {
             Place::Memory { batch, .. } => {
-                let mut buffer = Vec::with_capacity(self.bytes as usize + HEADER_ROOM);
-                block::write(batch, &mut buffer)?;
-                Ok(buffer.into())
+                Ok(ipc::write(batch, Vec::with_capacity(self.bytes as usize + HEADER_ROOM))?.into())
             }
             Place::File { path, offset } => {
                 let mut buffer = vec![0; self.bytes as usize];
@@ -71,6 +69,15 @@ impl Block {
             }
         }
     }
+}
+
+/// About how many bytes a compact batch takes as a block.
+pub(crate) fn block_size(batch: &RecordBatch) -> usize {
+    fn data_size(data: &ArrayData) -> usize {
+        let own: usize = data.buffers().iter().map(Buffer::len).sum();
+        own + data.child_data().iter().map(data_size).sum::<usize>()
+    }
+    batch.columns().iter().map(|column| data_size(&column.to_data())).sum()
 }
 
 impl ShuffleStore {
@@ -87,7 +94,7 @@ impl ShuffleStore {
         let held = get_record_batch_memory_size(batch);
         reserved.iter().try_for_each(|reservation| reservation.try_grow(held)).ok()?;
         let place = Place::Memory { batch: batch.clone(), _reserved: Arc::new(reserved) };
-        Some(Block { place, bytes: block::size(batch) as u64, rows: batch.num_rows() as u64 })
+        Some(Block { place, bytes: block_size(batch) as u64, rows: batch.num_rows() as u64 })
     }
 
     /// Makes room for an attempt's output. Blocks that come after [`Self::remove`] are dropped.

@@ -17,10 +17,11 @@ use datafusion::physical_plan::repartition::BatchPartitioner;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use futures::{TryStreamExt, stream};
+use headrace_operators::{compacted, ipc};
 use tempfile::TempPath;
 
-use crate::store::{Block, Place};
-use crate::{TaskShuffle, block};
+use crate::TaskShuffle;
+use crate::store::{Block, Place, block_size};
 
 /// Small pieces wait until their partition has this much, so that blocks are worth a message each.
 const BLOCK_BYTES: usize = 512 << 10;
@@ -128,8 +129,8 @@ impl<'a> BlockWriter<'a> {
         if piece.num_rows() == 0 {
             return Ok(());
         }
-        let piece = headrace_operators::compacted(piece)?;
-        let bytes = block::size(&piece).max(piece.num_rows());
+        let piece = compacted(piece)?;
+        let bytes = block_size(&piece).max(piece.num_rows());
         // A piece that is large enough is a block by itself, which saves copying it.
         let stands_alone = bytes >= self.block_bytes / 4;
         if stands_alone {
@@ -168,7 +169,7 @@ impl<'a> BlockWriter<'a> {
                 absent.insert((BufWriter::with_capacity(64 << 10, file), Arc::new(path)))
             }
         };
-        block::write(batch, &mut *writer)?;
+        ipc::write(batch, &mut *writer)?;
         let offset = std::mem::replace(&mut self.length, writer.stream_position()?);
         let place = Place::File { path: Arc::clone(path), offset };
         Ok(Block { place, bytes: self.length - offset, rows: batch.num_rows() as u64 })

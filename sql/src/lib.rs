@@ -51,7 +51,7 @@ use headrace_plan::{DataType, Dialect, Expr, Field, Relation, Result, Statement}
 use parser::Parser;
 pub use query::RECURSION_LEVELS;
 use script::FIRST_POSITION;
-pub use script::{StatementText, split_statements};
+pub use script::{Piece, PieceKind, StatementText, is_name_part, pieces, split_statements};
 
 pub const MAX_SCRIPT_BYTES: usize = 256 << 20;
 pub const MAX_STATEMENT_BYTES: usize = 16 << 20;

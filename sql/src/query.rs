@@ -298,7 +298,7 @@ impl Parser<'_> {
     /// `ORDER BY` and its kin, `LIMIT` and `OFFSET`.
     pub fn organization(&mut self, mut relation: Relation) -> Result<Relation> {
         let sort = |input, keys, global| Relation::Sort { input: Box::new(input), keys, global };
-        let repartition = |input, by| Relation::Repartition { input: Box::new(input), by, partitions: None };
+        let repartition = |input, by| Relation::Repartition { input: Box::new(input), by };
         if let Some(keys) = self.after("ORDER BY", |parser| parser.list(Self::sort_key))? {
             relation = sort(relation, keys, true);
         } else if self.eat("CLUSTER BY") {

@@ -21,7 +21,7 @@ pub struct StatementText<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum PieceKind {
+pub enum PieceKind {
     /// A word, a blank or a sign.
     Code,
     /// With its prefix, such as the `r` of a raw string.
@@ -31,7 +31,7 @@ pub(crate) enum PieceKind {
 }
 
 #[derive(Debug)]
-pub(crate) struct Piece {
+pub struct Piece {
     pub kind: PieceKind,
     pub range: Range<usize>,
     /// False for a quote or a comment that runs off the end of the text.
@@ -91,11 +91,11 @@ pub(crate) fn advance(start: Position, text: &str) -> Position {
     })
 }
 
-pub(crate) fn is_name_part(c: char) -> bool {
+pub fn is_name_part(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 
-pub(crate) fn pieces(text: &str, dialect: Dialect) -> impl Iterator<Item = Piece> {
+pub fn pieces(text: &str, dialect: Dialect) -> impl Iterator<Item = Piece> {
     let mut start = 0;
     std::iter::from_fn(move || {
         let rest = &text[start..];

@@ -11,13 +11,13 @@ pub struct Package {
     pub files: &'static [(&'static str, &'static str)],
 }
 
-/// The [`Package`] of this name in the calling crate's `python` folder.
+/// The [`Package`] of this name in a folder, which is relative to the calling crate's.
 #[macro_export]
 macro_rules! package {
-    ($name:literal: $($file:literal),+) => {
+    ($name:literal in $folder:literal: $($file:literal),+) => {
         $crate::Package {
             name: $name,
-            files: &[$(($file, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/python/", $name, "/", $file)))),+],
+            files: &[$(($file, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", $folder, "/", $name, "/", $file)))),+],
         }
     };
 }

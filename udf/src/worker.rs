@@ -16,7 +16,7 @@ use crate::environment::{Environment, interpreter};
 use crate::{Package, package};
 
 const PACKAGE: Package = package!(
-    "headrace_worker": "__init__.py", "channel.py", "columns.py", "groups.py", "objects.py", "shapes.py", "work.py"
+    "headrace_worker" in "python": "__init__.py", "channel.py", "columns.py", "groups.py", "objects.py", "shapes.py", "work.py"
 );
 
 /// How long a process may take to end once its socket has closed.

@@ -6,7 +6,8 @@ use datafusion::logical_expr::{Expr as PlanExpr, LogicalPlanBuilder};
 use headrace_functions::errors::OrError;
 use headrace_functions::types::{sql_name, value_type};
 use headrace_functions::{Typed, store_assignment};
-use headrace_plan::{DataType, Error, Expr, Field, Literal, Result, StructField};
+use headrace_plan::shorthand::{NULL, lambda, member, unless_null};
+use headrace_plan::{DataType, Error, Expr, Field, Result, StructField};
 use headrace_resolver::{Resolved, resolve_expr};
 
 use super::Run;
@@ -155,10 +156,6 @@ impl Run<'_> {
 
     /// Puts the fields of the structs in `value` in the order that `to` has, unless they are in it.
     fn reshape(&self, value: Expr, from: &DataType, to: &DataType, column: &str) -> Result<Option<Expr>> {
-        let lambda = |parameters: &[&str], body| Expr::Lambda {
-            parameters: parameters.iter().map(|&name| name.to_owned()).collect(),
-            body: Box::new(body),
-        };
         Ok(match (from, to) {
             (DataType::Array(from), DataType::Array(to)) => self
                 .reshape(Expr::column("item"), from, to, column)?
@@ -188,15 +185,14 @@ impl Run<'_> {
         let (mut arguments, mut is_changed) = (Vec::new(), false);
         for (position, target) in to.iter().enumerate() {
             let source = find(from, &target.name);
-            let member = Expr::Field { base: Box::new(value.clone()), name: target.name.clone() };
+            let member = member(value.clone(), &target.name);
             let reshaped = match source {
                 Some(source) => self.reshape(member.clone(), &from[source].data_type, &target.data_type, column)?,
-                None => Some(Expr::Literal(Literal::Null)),
+                None => Some(NULL),
             };
             is_changed |= reshaped.is_some() || source != Some(position);
             arguments.extend([Expr::string(&target.name), reshaped.unwrap_or(member)]);
         }
-        let branches = vec![(Expr::call("isnotnull", [value]), Expr::call("named_struct", arguments))];
-        Ok(is_changed.then_some(Expr::Case { operand: None, branches, otherwise: None }))
+        Ok(is_changed.then(|| unless_null(value, Expr::call("named_struct", arguments))))
     }
 }

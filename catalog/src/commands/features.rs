@@ -6,8 +6,9 @@ use headrace_functions::common_type;
 use headrace_functions::time::zone::Zone;
 use headrace_functions::types::sql_name;
 use headrace_plan::command::{FeatureGroupMode, WriteFeatureGroup};
-use headrace_plan::relation::{Join, JoinCriteria, JoinKind};
-use headrace_plan::{DataType, Error, Expr, Field, Literal, Relation, Result};
+use headrace_plan::relation::{JoinCriteria, JoinKind};
+use headrace_plan::shorthand::{Steps, all, binary, boolean, qualified};
+use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 use headrace_resolver::Resolved;
 use headrace_storage::write::{Commit, Destination, Existing, WrittenFile, settled};
 use headrace_storage::{DataFile, FileTable, Format, Location};
@@ -119,7 +120,6 @@ impl Run<'_> {
 
     /// The rows of the latest version that go on into the new one.
     fn kept_rows(&self, write: &WriteFeatureGroup, old: Relation, new: Relation, fields: &[Field]) -> Result<Relation> {
-        let both = |left, right| Expr::call("and", [left, right]);
         match write.mode {
             FeatureGroupMode::Append => Ok(old),
             FeatureGroupMode::Overwrite => {
@@ -128,7 +128,7 @@ impl Run<'_> {
                     [(">=", &write.start_date), ("<=", &write.end_date)].into_iter().filter_map(|(operator, date)| {
                         Some(Expr::call(operator, [day.clone(), Expr::string(date.as_ref()?).cast(DataType::Date)]))
                     });
-                let is_in_range = bounds.fold(Expr::call("isnotnull", [day.clone()]), both);
+                let is_in_range = all([Expr::call("isnotnull", [day.clone()])].into_iter().chain(bounds));
                 Ok(old.filter(Expr::call("not", [is_in_range])))
             }
             FeatureGroupMode::Merge => {
@@ -143,16 +143,14 @@ impl Run<'_> {
                     .map(String::as_str)
                     .chain(time)
                     .filter_map(|key| self.position(fields, key));
-                let side = |side: &str, key: &Field| {
-                    Expr::Column { parts: vec![side.to_owned(), key.name.clone()], position: None }
-                        .cast(key.data_type.clone())
-                };
+                let side =
+                    |side: &str, key: &Field| qualified(side, Expr::column(&key.name)).cast(key.data_type.clone());
                 let equalities =
                     keys.map(|key| Expr::call("<=>", [side("old", &fields[key]), side("new", &fields[key])]));
-                let criteria =
-                    JoinCriteria::On(equalities.reduce(both).unwrap_or(Expr::Literal(Literal::Boolean(false))));
-                let (left, right) = (old.alias("old"), new.alias("new"));
-                Ok(Relation::Join(Box::new(Join { left, right, kind: JoinKind::Anti, criteria, lateral: false })))
+                let criteria = JoinCriteria::On(
+                    equalities.reduce(|left, right| binary(left, "and", right)).unwrap_or(boolean(false)),
+                );
+                Ok(old.alias("old").join(new.alias("new"), JoinKind::Anti, criteria))
             }
         }
     }

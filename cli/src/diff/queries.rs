@@ -4,6 +4,8 @@
 //! hold no floating-point value, and among equals in sorted order. So a key need not be unique.
 
 use headrace_plan::DataType;
+use headrace_plan::quoting::{quoted_name, script_literal};
+use headrace_plan::types::contains;
 
 pub struct Column {
     pub name: String,
@@ -23,27 +25,8 @@ pub struct Comparison {
     pub absolute: f64,
 }
 
-pub fn literal(text: &str) -> String {
-    // `${name}` would be replaced by a setting.
-    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'").replace('$', "\\u0024"))
-}
-
-pub fn quoted(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
 fn joined(items: impl Iterator<Item = String>, separator: &str) -> String {
     items.collect::<Vec<_>>().join(separator)
-}
-
-fn holds(data_type: &DataType, test: fn(&DataType) -> bool) -> bool {
-    test(data_type)
-        || match data_type {
-            DataType::Array(element) => holds(element, test),
-            DataType::Map(key, value) => holds(key, test) || holds(value, test),
-            DataType::Struct(fields) => fields.iter().any(|field| holds(&field.data_type, test)),
-            _ => false,
-        }
 }
 
 /// The value with each map as its sorted entries, since maps cannot be compared. `depth` keeps lambdas' names apart.
@@ -51,7 +34,7 @@ fn comparable(value: &str, data_type: &DataType, depth: usize) -> String {
     let item = format!("x{depth}");
     let inner = |value: &str, data_type: &DataType| comparable(value, data_type, depth + 1);
     match data_type {
-        _ if !holds(data_type, |inner| matches!(inner, DataType::Map(..))) => value.to_owned(),
+        _ if !contains(data_type, &|inner| matches!(inner, DataType::Map(..))) => value.to_owned(),
         DataType::Array(element) => format!("transform({value}, {item} -> {})", inner(&item, element)),
         DataType::Map(key, entry) => {
             let (key, entry) = (inner(&format!("{item}.key"), key), inner(&format!("{item}.value"), entry));
@@ -63,8 +46,8 @@ fn comparable(value: &str, data_type: &DataType, depth: usize) -> String {
             let fields = fields.iter().map(|field| {
                 format!(
                     "{}, {}",
-                    literal(&field.name),
-                    inner(&format!("{value}.{}", quoted(&field.name)), &field.data_type)
+                    script_literal(&field.name),
+                    inner(&format!("{value}.{}", quoted_name(&field.name)), &field.data_type)
                 )
             });
             format!("if({value} IS NULL, NULL, named_struct({}))", joined(fields, ", "))
@@ -116,8 +99,9 @@ impl Comparison {
     /// Defines `differences`: the `kind`, and for column N its values `aN` and `bN`, and `dN`, which is 1 if they differ.
     fn differences(&self) -> String {
         let has_key = self.columns.iter().any(|column| column.is_key);
-        let pairs =
-            |column: &Column| if has_key { column.is_key } else { !holds(&column.data_type, DataType::is_floating) };
+        let pairs = |column: &Column| {
+            if has_key { column.is_key } else { !contains(&column.data_type, &DataType::is_floating) }
+        };
         let (paired, others): (Vec<_>, Vec<_>) = self.columns.iter().enumerate().partition(|(_, column)| pairs(column));
         let keys: Vec<String> = paired.iter().map(|(place, _)| format!("c{place}")).collect();
         let partition = if keys.is_empty() { String::new() } else { format!("PARTITION BY {}", keys.join(", ")) };
@@ -169,12 +153,12 @@ impl Comparison {
         let (x, y) = (format!("x{depth}"), format!("y{depth}"));
         let inner = |a: &str, b: &str, data_type: &DataType| self.close(a, b, data_type, depth + 1);
         let field = |a: &str, b: &str, name: &str, data_type: &DataType| {
-            inner(&format!("{a}.{}", quoted(name)), &format!("{b}.{}", quoted(name)), data_type)
+            inner(&format!("{a}.{}", quoted_name(name)), &format!("{b}.{}", quoted_name(name)), data_type)
         };
         let elements =
             |test| format!("size({a}) = size({b}) AND forall(zip_with({a}, {b}, ({x}, {y}) -> {test}), t -> t)");
         let nearly = match data_type {
-            _ if !holds(data_type, DataType::is_floating) => return format!("({a} <=> {b})"),
+            _ if !contains(data_type, &DataType::is_floating) => return format!("({a} <=> {b})"),
             DataType::Array(element) => elements(inner(&x, &y, element)),
             DataType::Map(key, value) => {
                 elements(format!("{} AND {}", field(&x, &y, "key", key), field(&x, &y, "value", value)))

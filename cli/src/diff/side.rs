@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use headrace_plan::quoting::{quoted_name, script_literal};
 use headrace_plan::{Dialect, Error, ErrorKind, Field, Result};
 use headrace_sql::parse_data_type;
 use serde::Deserialize;
 
 use super::Asker;
-use super::queries::{literal, quoted};
 
 const FORMATS: &[(&str, &str)] =
     &[("parquet", "parquet"), ("orc", "orc"), ("csv", "csv"), ("json", "json"), ("jsonl", "json")];
@@ -42,8 +42,9 @@ impl Side {
             Ok::<_, Error>(opened)
         };
         let files = |format: &str, path: &str| {
-            let pairs = options.iter().map(|(name, value)| format!(", {} {}", literal(name), literal(value)));
-            define(format!("USING {format} OPTIONS (path {}{})", literal(path), pairs.collect::<String>()))
+            let pairs =
+                options.iter().map(|(name, value)| format!(", {} {}", script_literal(name), script_literal(value)));
+            define(format!("USING {format} OPTIONS (path {}{})", script_literal(path), pairs.collect::<String>()))
         };
         let with_format = given.strip_suffix('`').and_then(|rest| rest.split_once(".`"));
         let opened = match with_format.filter(|(format, _)| *format == "delta" || format_named(format).is_some()) {
@@ -90,7 +91,7 @@ fn format_of_folder(folder: &Path) -> Option<&'static str> {
 /// A description names the fields of a struct without quotes, as in `struct<first name:string>`.
 fn with_quoted_fields(description: &str) -> String {
     let piece = |text: &str| match text.rsplit_once(':') {
-        Some((name, rest)) => format!("{}:{rest}", quoted(name)),
+        Some((name, rest)) => format!("{}:{rest}", quoted_name(name)),
         None => text.to_owned(),
     };
     description.split_inclusive(['<', ',']).map(piece).collect()

@@ -9,6 +9,8 @@ use datafusion::logical_expr::LogicalPlan;
 use headrace_catalog::QueryRunner;
 use headrace_engine::Step;
 use headrace_functions::errors::OrError;
+use headrace_plan::pattern;
+use headrace_plan::quoting::quoted_name;
 use headrace_plan::{Dialect, Result, Statement};
 use headrace_resolver::resolve;
 use headrace_storage::FileTable;
@@ -17,7 +19,7 @@ use regex::Regex;
 
 use crate::run::Run;
 use crate::translate::required;
-use crate::types::{ddl, fields_to_wire, parse_fields, quoted, to_wire, tree};
+use crate::types::{ddl, fields_to_wire, parse_fields, to_wire, tree};
 use crate::uses::Query;
 use crate::wire;
 use crate::wire::analyze_plan_request::Analyze;
@@ -30,8 +32,8 @@ use crate::wire::relation::RelType;
 const SPARK_VERSION: &str = "4.3.0";
 
 /// The part of a column's id that only makes plans readable.
-#[allow(clippy::unwrap_used, reason = "the pattern is a constant")]
-static ID_HINT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"('[^']*'|\("[^"]*"\))|\w*(#\d+)"#).unwrap());
+
+static ID_HINT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"('[^']*'|\("[^"]*"\))|\w*(#\d+)"#));
 
 fn root(plan: &Option<wire::Plan>) -> Result<&wire::Relation> {
     match plan.as_ref().and_then(|plan| plan.op_type.as_ref()) {
@@ -86,7 +88,7 @@ impl Run {
                 let column = |field: headrace_plan::Field| {
                     format!(
                         "{} {}{}",
-                        quoted(&field.name),
+                        quoted_name(&field.name),
                         ddl(&field.data_type),
                         if field.nullable { "" } else { " NOT NULL" }
                     )

@@ -1,5 +1,6 @@
 //! `spark.catalog`. Each call is one of SQL's commands, or reads what some of them give.
 
+use headrace_catalog::CATALOG;
 use headrace_catalog::Outcome;
 use headrace_engine::Rows;
 use headrace_plan::command::{CreateTable, IfExists, TableFormat};
@@ -9,7 +10,7 @@ use headrace_plan::{Command, Error, Result, Statement};
 use headrace_sql::parse_table_name;
 use serde_json::{Value, json};
 
-use super::listing::{CATALOG, DATABASE, FUNCTION, TABLE};
+use super::listing::{DATABASE, FUNCTION, TABLE};
 use super::refresh::Target;
 use crate::batches::texts;
 use crate::run::Run;

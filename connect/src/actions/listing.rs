@@ -1,5 +1,6 @@
 //! What `spark.catalog` says of databases, tables, columns and functions.
 
+use headrace_catalog::CATALOG;
 use headrace_engine::Rows;
 use headrace_functions::function_names;
 use headrace_plan::relation::TableName;
@@ -10,7 +11,6 @@ use super::catalog::{found, result};
 use crate::run::Run;
 use crate::uses::{Query, Uses};
 
-pub const CATALOG: &str = "spark_catalog";
 pub const DATABASE: &str = "name STRING, catalog STRING, description STRING, locationUri STRING";
 pub const TABLE: &str =
     "name STRING, catalog STRING, namespace ARRAY<STRING>, description STRING, tableType STRING, isTemporary BOOLEAN";

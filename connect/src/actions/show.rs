@@ -3,13 +3,14 @@
 use headrace_engine::Rows;
 use headrace_functions::json::variant::is_variant;
 use headrace_plan::dataframe::Argument;
+use headrace_plan::shorthand::{lambda, member, unless_null};
 use headrace_plan::{DataType, Expr, Relation, Result};
 use itertools::Itertools;
 use unicode_width::UnicodeWidthChar;
 
 use crate::batches::texts;
 use crate::run::Run;
-use crate::translate::{at, by_columns, by_types, input, lambda, limited, member, unless_null};
+use crate::translate::{at, by_columns, by_types, input, limited};
 use crate::wire;
 
 const LEAST_WIDTH: usize = 3;

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::compute::concat_batches;
 use headrace_engine::{Rows, Session};
+use headrace_plan::pattern;
 use headrace_plan::statement::SessionStatement;
 use headrace_plan::{Dialect, Relation, Result, Statement};
 use headrace_resolver::{TempView, View as Definition};
@@ -23,15 +24,14 @@ use crate::wire::execute_plan_response::{ResponseType, SqlCommandResult};
 use crate::wire::relation::RelType;
 
 /// Statements that mean something only in a session that has caches.
-#[allow(clippy::unwrap_used, reason = "the pattern is a constant")]
+
 static ABOUT_CACHES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
+    pattern(
         r"(?isx) ^\s* (?: CLEAR \s+ CACHE
         | CACHE \s+ (?: LAZY \s+ )? TABLE \s+ (?<cache> [\w.`]+ ) (?: \s+ (?: AS \s+ )? (?<query> (?: SELECT | WITH | \( ) .* ) )?
         | UNCACHE \s+ TABLE \s+ (?<if_exists> IF \s+ EXISTS \s+ )? (?<uncache> [\w.`]+ )
         | ANALYZE \s+ TABLE \s+ (?<analyze> [\w.`]+ ) \s [^;]* COMPUTE \s+ STATISTICS [^;]* ) [\s;]* $",
     )
-    .unwrap()
 });
 
 impl Run {

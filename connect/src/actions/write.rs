@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use headrace_catalog::{Outcome, WriteSummary};
+use headrace_catalog::Outcome;
 use headrace_engine::{Session, Step};
 use headrace_plan::command::{
     Assignment, CreateTable, IfExists, Insert, Merge, MergeAction, MergeClause, SaveMode, TableFormat, Write,
     WriteTarget,
 };
-use headrace_plan::job::Written;
 use headrace_plan::relation::{Options, TableName};
 use headrace_plan::settings::{DELTA_MERGE_SCHEMA, PARTITION_OVERWRITE_MODE};
-use headrace_plan::{Command, Dialect, Error, Expr, Literal, Relation, Result};
+use headrace_plan::shorthand::boolean;
+use headrace_plan::{Command, Dialect, Error, Expr, Relation, Result};
 use headrace_sql::parse_table_name;
 
 use super::layout::Layout;
@@ -116,7 +116,7 @@ impl Run {
                 let scope = if mode == Mode::OverwritePartitions { "DYNAMIC" } else { "STATIC" };
                 snapshot.settings.set(PARTITION_OVERWRITE_MODE.name, scope)?;
                 let insert = insert(name, query, mode != Mode::Append, options, &mut snapshot)?;
-                let replace_where = condition.filter(|test| *test != Expr::Literal(Literal::Boolean(true)));
+                let replace_where = condition.filter(|test| *test != boolean(true));
                 Command::Insert(Insert {
                     by_name: true,
                     replace_where: replace_where.or(insert.replace_where.clone()),
@@ -154,10 +154,8 @@ impl Run {
     async fn write_in(&self, snapshot: &Session, command: Command, layout: Option<Layout>) -> Result<()> {
         let Some(layout) = layout else { return self.change(snapshot, command).await.map(drop) };
         let (step, target) = (Step::new(self.job(), snapshot)?, Target::of(&command));
-        if let Outcome::Written(WriteSummary { target, rows, files, bytes }) =
-            step.catalog.run(command, &layout.over(&step)).await?
-        {
-            self.report.lock().writes.push(Written { target, rows, files, bytes });
+        if let Outcome::Written(summary) = step.catalog.run(command, &layout.over(&step)).await? {
+            self.report.lock().writes.push(summary.into());
         }
         target.iter().for_each(|target| self.refresh(target));
         Ok(())

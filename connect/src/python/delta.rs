@@ -1,6 +1,7 @@
 //! `delete`, `update` and `merge` of `delta.tables.DeltaTable`.
 
 use headrace_plan::command::{Assignment, Merge, MergeAction, MergeClause};
+use headrace_plan::quoting::name_parts;
 use headrace_plan::{Command, Result};
 use headrace_sql::parse_table_name;
 
@@ -57,7 +58,7 @@ impl Translator<'_> {
     fn assignments(&mut self, assignments: &[Expression]) -> Result<Vec<Assignment>> {
         let assignment = |assignment| {
             let ("set", [column, value]) = call(assignment)? else { return Err(malformed()) };
-            Ok(Assignment { column: crate::translate::name_parts(text(column)?)?, value: self.expr(value)? })
+            Ok(Assignment { column: name_parts(text(column)?)?, value: self.expr(value)? })
         };
         assignments.iter().map(assignment).collect()
     }

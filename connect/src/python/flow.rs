@@ -5,7 +5,6 @@ use std::sync::Arc;
 use headrace_engine::Step;
 use headrace_plan::dataframe::FrameRelation;
 use headrace_plan::job::RunArguments;
-use headrace_plan::settings::ANSI;
 use headrace_plan::{Error, Relation, Result, Settings, Statement};
 use headrace_resolver::under_settings;
 
@@ -18,9 +17,7 @@ impl Run {
     pub(super) async fn flow(&self, text: &str, arguments: &str, result: &str) -> Result<()> {
         let arguments: RunArguments = serde_json::from_str(arguments).map_err(Error::invalid)?;
         let mut snapshot = Arc::unwrap_or_clone(self.snapshot());
-        if snapshot.settings.given(ANSI.name).is_none() {
-            snapshot.settings.set(ANSI.name, "false")?;
-        }
+        snapshot.settings.default_for_flows();
         // A parameter may name a view too.
         let words = arguments.params.values().fold(text.to_owned(), |words, value| words + " " + value);
         // In JSON, a word may follow the letter of an escape.

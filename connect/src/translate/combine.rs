@@ -3,11 +3,12 @@
 use headrace_plan::dataframe::Analysis;
 use headrace_plan::expr::{Call, SortKey, WindowSpec};
 use headrace_plan::relation::{Join, JoinCriteria, JoinKind, SetOperator};
+use headrace_plan::shorthand::{NULL, Steps, over};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 use itertools::Itertools;
 
 use super::nested::by_name;
-use super::{Translator, at, derived, frame_id, input, null, required, unsupported};
+use super::{Translator, at, derived, frame_id, input, required, unsupported};
 use crate::types::{fields_of, struct_of};
 use crate::wire;
 use crate::wire::join::JoinType;
@@ -38,27 +39,20 @@ impl Translator<'_> {
     pub(super) fn nearest_join(&mut self, join: &wire::NearestByJoin) -> Result<Relation> {
         const ROW: &str = "\0row";
         const RANK: &str = "\0rank";
-        let with = |input, name: &str, value| Relation::WithColumns {
-            input: Box::new(input),
-            columns: vec![(name.to_owned(), value)],
-        };
-        let left = with(self.input(&join.left)?, ROW, Expr::call("monotonically_increasing_id", []));
+
+        let left = self.input(&join.left)?.set(ROW, Expr::call("monotonically_increasing_id", []));
         let kind = if join.join_type.eq_ignore_ascii_case("inner") { JoinKind::Inner } else { JoinKind::Left };
-        let pairs = Join { left, right: self.input(&join.right)?, kind, criteria: JoinCriteria::None, lateral: false };
+        let pairs = left.join(self.input(&join.right)?, kind, JoinCriteria::None);
         let expr = self.expr(required(join.ranking_expression.as_ref())?)?;
         let order_by = vec![SortKey {
             expr,
             ascending: join.direction.eq_ignore_ascii_case("distance"),
             nulls_first: Some(false),
         }];
-        let window = Box::new(WindowSpec { partition_by: vec![Expr::column(ROW)], order_by, frame: None });
-        let ranked = with(
-            Relation::Join(Box::new(pairs)),
-            RANK,
-            Expr::Window { call: Box::new(Call::new("row_number", [])), window },
-        );
+        let window = WindowSpec { partition_by: vec![Expr::column(ROW)], order_by, frame: None };
+        let ranked = pairs.set(RANK, over(Call::new("row_number", []), window));
         let nearest = ranked.filter(Expr::call("<=", [Expr::column(RANK), Expr::int(join.num_results)]));
-        Ok(Relation::Drop { input: Box::new(nearest), names: vec![ROW.to_owned(), RANK.to_owned()] })
+        Ok(nearest.without([ROW, RANK]))
     }
 
     pub(super) fn zip(&mut self, zip: &wire::Zip) -> Result<Relation> {
@@ -171,7 +165,7 @@ pub fn arranged(source: Relation, own: &[Field], wanted: &[Field], analysis: &dy
         |Field { name, data_type, .. }: &Field| match own.iter().position(|own| analysis.same_name(&own.name, name)) {
             Some(index) => by_name(&at(index), &own[index].data_type, data_type, analysis)
                 .map_or_else(|| at(index), |new| new.alias(name)),
-            None => null().cast(data_type.clone()).alias(name),
+            None => NULL.cast(data_type.clone()).alias(name),
         };
     source.select(wanted.iter().map(item).collect())
 }

@@ -2,10 +2,12 @@
 
 use headrace_plan::dataframe::{FrameExpr, FrameId};
 use headrace_plan::expr::{Frame, FrameBound, FrameUnits, SortKey, Star, WindowSpec};
+use headrace_plan::quoting::name_parts;
+use headrace_plan::shorthand::long;
 use headrace_plan::{Dialect, Error, Expr, Literal, Result};
 
 use super::literal::literal;
-use super::{Translator, Unframed, name_parts, required, unsupported};
+use super::{Translator, Unframed, required, unsupported};
 use crate::types::{from_wire, parse_type};
 use crate::wire;
 use crate::wire::expression::cast::{CastToType, EvalMode};
@@ -211,7 +213,7 @@ fn frame(frame: &WindowFrame) -> Result<Frame> {
                 };
                 // An INT is also a number of days.
                 let size = offset.saturating_abs();
-                let size = i32::try_from(size).map_or(Expr::Literal(Literal::Long(size)), Expr::int);
+                let size = i32::try_from(size).map_or(long(size), Expr::int);
                 if offset < 0 { FrameBound::Preceding(size) } else { FrameBound::Following(size) }
             }
         })

@@ -3,10 +3,11 @@
 use headrace_functions::{Kind, find};
 use headrace_plan::dataframe::Argument;
 use headrace_plan::expr::{Call, WindowSpec};
+use headrace_plan::shorthand::{NULL, boolean, double, lambda};
 use headrace_plan::{DataType, Dialect, Error, Expr, Literal, Result};
 use itertools::Itertools;
 
-use super::{Translator, by_types, double, lambda, null, unsupported};
+use super::{Translator, by_types, unsupported};
 use crate::wire;
 
 impl Translator<'_> {
@@ -15,9 +16,7 @@ impl Translator<'_> {
         let renamed = match (call.name.as_str(), call.args.as_slice()) {
             ("when", [_, _, ..]) => return Ok(case(call.args)),
             ("in", [_]) => {
-                let never = |own: &[Argument]| {
-                    Ok((Expr::Literal(Literal::Boolean(false)), Some(format!("({} IN ())", own[0].text))))
-                };
+                let never = |own: &[Argument]| Ok((boolean(false), Some(format!("({} IN ())", own[0].text))));
                 return Ok(by_types(call.args, never));
             }
             ("product", [_]) => return Ok(product(call.args, None)),
@@ -71,6 +70,6 @@ pub fn product(arguments: Vec<Expr>, window: Option<WindowSpec>) -> Expr {
     };
     let step =
         Expr::call("*", [Expr::call("coalesce", [Expr::column("product"), double(1.0)]), Expr::column("factor")]);
-    let body = Expr::call("aggregate", [factors, null().cast(DataType::Double), lambda(&["product", "factor"], step)]);
+    let body = Expr::call("aggregate", [factors, NULL.cast(DataType::Double), lambda(&["product", "factor"], step)]);
     shown_as("product", arguments, body)
 }

@@ -4,10 +4,11 @@ use arrow::array::Array;
 use chrono::{DateTime, NaiveDate, NaiveTime};
 use datafusion::common::ScalarValue;
 use headrace_functions::errors::OrError;
+use headrace_plan::shorthand::NULL;
 use headrace_plan::types::IntervalField;
 use headrace_plan::{DataType, Dialect, Error, Expr, Literal, Result};
 
-use super::{null, required, unsupported};
+use super::{required, unsupported};
 use crate::types::{from_wire, to_wire};
 use crate::wire::expression::Literal as WireLiteral;
 use crate::wire::expression::literal::{self as of, LiteralType};
@@ -21,7 +22,7 @@ pub fn literal(value: &WireLiteral) -> Result<Expr> {
     Ok(Expr::Literal(match required(value.literal_type.as_ref())? {
         LiteralType::Null(data_type) => match from_wire(data_type)? {
             DataType::Null => Literal::Null,
-            data_type => return Ok(null().cast(data_type)),
+            data_type => return Ok(NULL.cast(data_type)),
         },
         LiteralType::Binary(bytes) => Literal::Binary(bytes.to_vec()),
         LiteralType::Boolean(value) => Literal::Boolean(*value),

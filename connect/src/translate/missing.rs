@@ -1,11 +1,13 @@
 //! `fillna`, `dropna` and `replace`.
 
 use headrace_plan::dataframe::Analysis;
+use headrace_plan::quoting::name_parts;
+use headrace_plan::shorthand::NULL;
 use headrace_plan::{DataType, Expr, Field, Literal, Relation, Result};
 use itertools::Itertools;
 
 use super::literal::literal;
-use super::{Translator, at, by_columns, input, name_parts, named, null, required, unsupported};
+use super::{Translator, at, by_columns, input, named, required, unsupported};
 use crate::wire;
 
 impl Translator<'_> {
@@ -74,7 +76,7 @@ impl Translator<'_> {
 }
 
 pub fn nan_as_null(value: Expr, data_type: &DataType) -> Expr {
-    if data_type.is_floating() { Expr::call("nanvl", [value, null().cast(data_type.clone())]) } else { value }
+    if data_type.is_floating() { Expr::call("nanvl", [value, NULL.cast(data_type.clone())]) } else { value }
 }
 
 fn suits(value: &Expr, data_type: &DataType) -> bool {

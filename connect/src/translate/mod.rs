@@ -23,7 +23,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use headrace_plan::dataframe::{Analysis, Argument, FrameExpr, FrameId, FrameRelation, Opaque};
-use headrace_plan::{Error, Expr, Field, Literal, Relation, Result};
+use headrace_plan::quoting::name_parts;
+use headrace_plan::shorthand::Steps;
+use headrace_plan::{Error, Expr, Field, Relation, Result};
 use prost::Message;
 
 pub use self::literal::to_literal;
@@ -183,57 +185,7 @@ pub fn shared(relation: Relation) -> Relation {
 }
 
 pub fn limited(input: Relation, rows: usize) -> Relation {
-    Relation::Limit {
-        input: Box::new(input),
-        limit: Some(Expr::int(i32::try_from(rows).unwrap_or(i32::MAX))),
-        offset: None,
-    }
-}
-
-pub fn null() -> Expr {
-    Expr::Literal(Literal::Null)
-}
-
-fn double(value: f64) -> Expr {
-    Expr::Literal(Literal::Double(value))
-}
-
-fn long(value: i64) -> Expr {
-    Expr::Literal(Literal::Long(value))
-}
-
-pub fn lambda(parameters: &[&str], body: Expr) -> Expr {
-    Expr::Lambda { parameters: parameters.iter().map(ToString::to_string).collect(), body: Box::new(body) }
-}
-
-pub fn member(base: Expr, name: &str) -> Expr {
-    Expr::Field { base: Box::new(base), name: name.to_owned() }
-}
-
-pub fn unless_null(tested: Expr, value: Expr) -> Expr {
-    Expr::Case { operand: None, branches: vec![(Expr::call("isnotnull", [tested]), value)], otherwise: None }
-}
-
-/// The dotted name of a column or a field. Backticks keep dots in a part.
-pub fn name_parts(name: &str) -> Result<Vec<String>> {
-    let malformed = || {
-        let message = format!("`{name}` is not a column's name. Put a part that has dots or backticks in backticks.");
-        Error::analysis("INVALID_ATTRIBUTE_NAME_SYNTAX", message)
-    };
-    let (mut parts, mut part, mut is_quoted) = (Vec::new(), String::new(), false);
-    let mut characters = name.chars().peekable();
-    while let Some(character) = characters.next() {
-        match character {
-            '`' if is_quoted && characters.next_if_eq(&'`').is_some() => part.push('`'),
-            '`' if is_quoted && characters.peek().is_some_and(|next| *next != '.') => return Err(malformed()),
-            '`' if !is_quoted && !part.is_empty() => return Err(malformed()),
-            '`' => is_quoted = !is_quoted,
-            '.' if !is_quoted => parts.push(std::mem::take(&mut part)),
-            other => part.push(other),
-        }
-    }
-    parts.push(part);
-    if is_quoted { Err(malformed()) } else { Ok(parts) }
+    input.limit(i32::try_from(rows).unwrap_or(i32::MAX))
 }
 
 fn named(name: &str) -> Result<Expr> {

@@ -3,10 +3,12 @@
 use headrace_functions::errors::mismatch;
 use headrace_functions::types::sql_name;
 use headrace_plan::dataframe::{Analysis, Argument};
+use headrace_plan::quoting::name_parts;
 use headrace_plan::settings::CASE_SENSITIVE;
+use headrace_plan::shorthand::{NULL, lambda, member, unless_null};
 use headrace_plan::{DataType, Error, Expr, Result, StructField};
 
-use super::{Translator, by_types, lambda, member, name_parts, null, unless_null};
+use super::{Translator, by_types};
 use crate::wire::expression::{ExprType, UpdateFields};
 
 /// A value, of which only the structs that have been changed are taken apart.
@@ -105,7 +107,7 @@ pub fn by_name(value: &Expr, from: &DataType, to: &DataType, analysis: &dyn Anal
                     let plain = member(value.clone(), &own.name);
                     by_name(&plain, &own.data_type, data_type, analysis).inspect(|_| is_changed = true).unwrap_or(plain)
                 });
-                members.push((name.clone(), found.unwrap_or_else(|| null().cast(data_type.clone()))));
+                members.push((name.clone(), found.unwrap_or_else(|| NULL.cast(data_type.clone()))));
             }
             is_changed.then(|| rebuilt(value.clone(), members.into_iter()))
         }

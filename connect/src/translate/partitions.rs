@@ -3,9 +3,10 @@
 //! The planner's own partitions mean nothing to a program. But where the program has just said how its rows are
 //! divided, the number that Spark gives each row follows from that.
 
+use headrace_plan::shorthand::long;
 use headrace_plan::{DataType, Expr, Result};
 
-use super::{Translator, long, required, unsupported};
+use super::{Translator, required, unsupported};
 use crate::wire;
 use crate::wire::expression::ExprType;
 use crate::wire::relation::RelType;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use headrace_plan::dataframe::{FrameId, FrameRelation};
 use headrace_plan::expr::Call;
 use headrace_plan::relation::{GroupBy, Select};
+use headrace_plan::shorthand::{Steps, long};
 use headrace_plan::{DataType, Error, Expr, Relation, Result};
 
 use super::expr::{pattern_in, unaliased};
-use super::{Translator, at, by_columns, derived, frame_id, input, long, required, shared, unsupported};
+use super::{Translator, at, by_columns, derived, frame_id, input, required, shared, unsupported};
 use crate::uses::Observation;
 use crate::wire;
 use crate::wire::expression::ExprType;
@@ -132,12 +133,12 @@ impl Translator<'_> {
     }
 
     fn with_columns(&mut self, with: &wire::WithColumns) -> Result<Relation> {
-        let input = Box::new(self.input(&with.input)?);
+        let input = self.input(&with.input)?;
         let column = |alias: &wire::expression::Alias| {
             let value = self.with_partitions(with.input.as_deref(), |own| own.operand(&alias.expr))?;
             Ok((alias.name.join("."), unaliased(value)))
         };
-        Ok(Relation::WithColumns { input, columns: with.aliases.iter().map(column).collect::<Result<_>>()? })
+        Ok(input.set_all(with.aliases.iter().map(column).collect::<Result<_>>()?))
     }
 
     #[allow(deprecated, reason = "PySpark 3.5 sends the map")]
@@ -156,8 +157,8 @@ impl Translator<'_> {
 
     fn drop(&mut self, drop: &wire::Drop) -> Result<Relation> {
         let input = self.input(&drop.input)?;
-        let input = Box::new(FrameRelation::Without { input, columns: self.exprs(&drop.columns)? }.into());
-        Ok(Relation::Drop { input, names: drop.column_names.clone() })
+        Ok(Relation::from(FrameRelation::Without { input, columns: self.exprs(&drop.columns)? })
+            .without(&drop.column_names))
     }
 
     fn slice(
@@ -217,7 +218,7 @@ impl Translator<'_> {
             _ => self.expr(key),
         };
         let by = repartition.partition_exprs.iter().map(key).collect::<Result<_>>()?;
-        let body = Relation::Repartition { input: Box::new(input(0)), by, partitions: None };
+        let body = Relation::Repartition { input: Box::new(input(0)), by };
         Ok(FrameRelation::Reaching { input: source, body }.into())
     }
 

@@ -1,7 +1,7 @@
 //! `toDF`, `to`, `unpivot` and `transpose`.
 
-use headrace_plan::expr::SortKey;
 use headrace_plan::relation::{ExprGroup, Pivot, Unpivot};
+use headrace_plan::shorthand::{Steps, sort_key};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 
 use super::combine::{arranged, not_among};
@@ -71,7 +71,7 @@ impl Translator<'_> {
             let values: Vec<usize> =
                 others(fields, &analysis.columns(&input(0).select(vec![index.clone()]))?).collect();
             let heading = index.clone().cast(DataType::String);
-            let headings = sorted(rows.clone(), index.clone()).select(vec![heading.clone()]);
+            let headings = rows.clone().sort(vec![sort_key(index.clone(), true)]).select(vec![heading.clone()]);
             let headings = analysis.texts(&headings, MOST_TRANSPOSED_ROWS + 1)?.concat();
             if headings.len() > MOST_TRANSPOSED_ROWS {
                 let message = format!("Only up to {MOST_TRANSPOSED_ROWS} rows can be transposed.");
@@ -87,7 +87,8 @@ impl Translator<'_> {
                 aggregates: vec![Expr::call("first", [at(2)])],
             };
             let order = Expr::call("array", values.iter().map(|position| Expr::string(&fields[*position].name)));
-            Ok(sorted(Relation::Pivot(Box::new(pivot)), Expr::call("array_position", [order, at(0)])))
+            Ok(Relation::Pivot(Box::new(pivot))
+                .sort(vec![sort_key(Expr::call("array_position", [order, at(0)]), true)]))
         }))
     }
 }
@@ -109,12 +110,4 @@ fn unpivoted(input: Relation, ids: Vec<Expr>, values: Vec<Expr>, [name_column, v
         value_columns,
         include_nulls: true,
     }))
-}
-
-fn sorted(input: Relation, expr: Expr) -> Relation {
-    Relation::Sort {
-        input: Box::new(input),
-        keys: vec![SortKey { expr, ascending: true, nulls_first: None }],
-        global: true,
-    }
 }

@@ -1,11 +1,12 @@
 //! `sample`, `sampleBy` and `randomSplit`.
 
 use headrace_functions::types::contains;
-use headrace_plan::expr::{Call, SortKey, WindowSpec};
+use headrace_plan::expr::{Call, WindowSpec};
+use headrace_plan::shorthand::{Steps, case, double, lambda, long, over, sort_key};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 
 use super::literal::literal;
-use super::{Translator, at, by_columns, double, input, lambda, long, required};
+use super::{Translator, at, by_columns, input, required};
 use crate::wire;
 
 const DRAW: &str = "\0draw";
@@ -23,22 +24,22 @@ impl Translator<'_> {
             )));
         }
         if sample.with_replacement() {
-            let rows = with(source, DRAW, random(seed));
-            return Ok(undrawn(with(rows, DRAW, Expr::call("explode", [copies(upper - lower)]))));
+            let rows = source.set(DRAW, random(seed));
+            return Ok(rows.set(DRAW, Expr::call("explode", [copies(upper - lower)])).without([DRAW]));
         }
         let drawn = move |rows: Relation| {
             let bounds = [(">=", lower), ("<", upper)]
                 .map(|(test, bound)| Expr::call(test, [Expr::column(DRAW), double(bound)]));
-            undrawn(rows.filter(Expr::call("and", bounds)))
+            rows.filter(Expr::call("and", bounds)).without([DRAW])
         };
         Ok(match sample.deterministic_order {
-            true => by_columns(source, move |fields, _| Ok(drawn(with(input(0), DRAW, lasting_draw(fields, seed))))),
-            false => drawn(with(source, DRAW, random(seed))),
+            true => by_columns(source, move |fields, _| Ok(drawn(input(0).set(DRAW, lasting_draw(fields, seed))))),
+            false => drawn(source.set(DRAW, random(seed))),
         })
     }
 
     pub(super) fn sample_by(&mut self, sample: &wire::StatSampleBy) -> Result<Relation> {
-        let rows = with(self.input(&sample.input)?, DRAW, random(sample.seed));
+        let rows = self.input(&sample.input)?.set(DRAW, random(sample.seed));
         let stratum = self.expr(required(sample.col.as_ref())?)?;
         let mut branches = Vec::new();
         for own in &sample.fractions {
@@ -48,18 +49,8 @@ impl Translator<'_> {
             let is_own = Expr::call("<=>", [stratum.clone(), literal(required(own.stratum.as_ref())?)?]);
             branches.push((is_own, double(own.fraction)));
         }
-        branches.push((Expr::Literal(headrace_plan::Literal::Boolean(true)), double(0.0)));
-        let fraction = Expr::Case { operand: None, branches, otherwise: None };
-        Ok(undrawn(rows.filter(Expr::call("<", [Expr::column(DRAW), fraction]))))
+        Ok(rows.filter(Expr::call("<", [Expr::column(DRAW), case(branches, double(0.0))])).without([DRAW]))
     }
-}
-
-fn with(input: Relation, name: &str, value: Expr) -> Relation {
-    Relation::WithColumns { input: Box::new(input), columns: vec![(name.to_owned(), value)] }
-}
-
-fn undrawn(input: Relation) -> Relation {
-    Relation::Drop { input: Box::new(input), names: vec![DRAW.to_owned()] }
 }
 
 fn random(seed: Option<i64>) -> Expr {
@@ -76,9 +67,9 @@ fn lasting_draw(fields: &[Field], seed: Option<i64>) -> Expr {
         };
     let hash = Expr::call("xxhash64", fields.iter().enumerate().map(hashable).chain([long(seed.unwrap_or(0))]));
     // Equal rows each get their own.
-    let order_by = vec![SortKey { expr: hash.clone(), ascending: true, nulls_first: None }];
-    let window = Box::new(WindowSpec { partition_by: vec![hash.clone()], order_by, frame: None });
-    let copy = Expr::Window { call: Box::new(Call::new("row_number", [])), window };
+    let order_by = vec![sort_key(hash.clone(), true)];
+    let window = WindowSpec { partition_by: vec![hash.clone()], order_by, frame: None };
+    let copy = over(Call::new("row_number", []), window);
     Expr::call("/", [Expr::call("pmod", [Expr::call("xxhash64", [hash, copy]), long(STEPS)]), double(STEPS as f64)])
 }
 

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use headrace_engine::substitute;
 use headrace_plan::dataframe::{FrameRelation, Pinned};
+use headrace_plan::quoting::{quoted_name, string_literal};
 use headrace_plan::{Dialect, Error, Expr, Literal, Relation, Result, Statement};
 use headrace_sql::{Constants, StatementText};
 use itertools::Itertools;
 
 use super::literal::literal;
 use super::{Translator, required, shared};
-use crate::types::{ddl, quoted};
+use crate::types::ddl;
 use crate::wire;
 use crate::wire::expression::ExprType;
 use crate::wire::relation::RelType;
@@ -127,7 +128,6 @@ fn possible_names(text: &str) -> impl Iterator<Item = &str> {
 
 /// A constant as SQL.
 fn written(value: &Expr) -> Result<String> {
-    let string = |text: &str| format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"));
     let refusal = || {
         Error::analysis(
             "INVALID_SQL_ARG",
@@ -146,10 +146,12 @@ fn written(value: &Expr) -> Result<String> {
             Literal::Double(value) if value.is_finite() => format!("{value:e}D"),
             Literal::Double(value) => format!("CAST('{value}' AS DOUBLE)"),
             Literal::Decimal { unscaled, scale, .. } => format!("{unscaled}E-{scale}BD"),
-            Literal::String(text) => string(text),
+            Literal::String(text) => string_literal(text),
             Literal::Binary(bytes) => format!("X'{:02X}'", bytes.iter().format("")),
-            Literal::Typed { text, data_type: headrace_plan::DataType::Time } => format!("TIME {}", string(text)),
-            Literal::Typed { text, data_type } => format!("{data_type} {}", string(text)),
+            Literal::Typed { text, data_type: headrace_plan::DataType::Time } => {
+                format!("TIME {}", string_literal(text))
+            }
+            Literal::Typed { text, data_type } => format!("{data_type} {}", string_literal(text)),
             Literal::YearMonthInterval { months, .. } => format!("make_ym_interval(0, {months})"),
             Literal::DayTimeInterval { micros, .. } => format!("CAST({micros}E-6BD AS INTERVAL DAY TO SECOND)"),
             Literal::CalendarInterval { months, days, micros } => {
@@ -157,7 +159,7 @@ fn written(value: &Expr) -> Result<String> {
             }
         },
         Expr::Cast { expr, to, is_try: false } => format!("CAST({} AS {})", written(expr)?, ddl(to)),
-        Expr::Alias { expr, names } => format!("{} AS {}", written(expr)?, quoted(&names.join("."))),
+        Expr::Alias { expr, names } => format!("{} AS {}", written(expr)?, quoted_name(&names.join("."))),
         Expr::Call(call)
             if ["array", "map", "map_from_arrays", "map_from_entries", "struct", "named_struct", "negative"]
                 .contains(&call.name.as_str()) =>

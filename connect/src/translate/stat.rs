@@ -1,11 +1,12 @@
 //! `describe`, `summary` and `df.stat`.
 
-use headrace_plan::expr::{Call, WindowSpec};
-use headrace_plan::relation::{GroupBy, Join, JoinCriteria, JoinKind, Pivot, Select};
+use headrace_plan::expr::Call;
+use headrace_plan::relation::{GroupBy, JoinCriteria, JoinKind, Pivot, Select};
+use headrace_plan::shorthand::{Steps, double, lambda, long, member, within};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 
 use super::missing::nan_as_null;
-use super::{Translator, at, by_columns, double, input, lambda, long, member, named, required};
+use super::{Translator, at, by_columns, input, named, required};
 use crate::wire;
 
 const DESCRIBED: &[&str] = &["count", "mean", "stddev", "min", "max"];
@@ -80,8 +81,7 @@ impl Translator<'_> {
                 let items = vec![named(name)?.alias("item"), Expr::call("count", [Expr::star()]).alias("rows")];
                 let counts =
                     Select { group_by: Some(GroupBy::Keys(vec![named(name)?])), ..Select::new(input(0), items) };
-                let total =
-                    Expr::Window { call: Box::new(Call::new("sum", [at(1)])), window: Box::new(WindowSpec::default()) };
+                let total = within("sum", at(1), &[]);
                 let shares = Relation::Select(Box::new(counts)).select(vec![at(0), Expr::call("/", [at(1), total])]);
                 // Inside a struct, NULL is collected too.
                 let found = Expr::call("collect_list", [Expr::call("struct", [at(0)])]);
@@ -90,15 +90,7 @@ impl Translator<'_> {
                     .filter(Expr::call(">=", [at(1), double(support)]))
                     .select(vec![found.alias(format!("{name}_freqItems"))]))
             };
-            let beside = |left, right| {
-                Relation::Join(Box::new(Join {
-                    left,
-                    right,
-                    kind: JoinKind::Cross,
-                    criteria: JoinCriteria::None,
-                    lateral: false,
-                }))
-            };
+            let beside = |left: Relation, right| left.join(right, JoinKind::Cross, JoinCriteria::None);
             required(names.iter().map(of_column).collect::<Result<Vec<_>>>()?.into_iter().reduce(beside))
         }))
     }

@@ -1,6 +1,7 @@
 //! A table's schema, kept as the log's JSON so that comments and nested nullability survive changes.
 
 use headrace_functions::types::{contains, sql_name, value_type};
+use headrace_plan::quoting::quoted_name;
 use headrace_plan::{DataType, Dialect, Error, Field, Result};
 use headrace_storage::spark_schema;
 use serde_json::Value;
@@ -91,7 +92,7 @@ pub(super) fn not_null_rules(data_type: &Value, value: Option<&str>, path: &str)
     let mut rules = Vec::new();
     for field in members(data_type) {
         let name = field["name"].as_str().unwrap_or_default();
-        let quoted = format!("`{}`", name.replace('`', "``"));
+        let quoted = quoted_name(name);
         let (inner, path) =
             value.map_or((quoted.clone(), name.to_owned()), |v| (format!("{v}.{quoted}"), format!("{path}.{name}")));
         rules.extend(rules_of(&field["type"], &field["nullable"], &inner, path));

@@ -19,7 +19,8 @@ use serde_json::{Value, json};
 use super::definition::{Definition, Metadata};
 use super::takeover::{Witness, app_id, draft, is_by, is_undecided};
 use super::{has_log, log_entry, parse_entry, unreadable_log};
-use crate::{DeltaTable, log_store};
+use crate::DeltaTable;
+use crate::log::log_store;
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'=');
 /// Spark's default.

@@ -1,11 +1,11 @@
 //! Stages that add, choose, rename or convert columns.
 
+use headrace_plan::shorthand::{Steps, binary, case};
 use headrace_plan::{DataType, Dialect, Expr, Relation, Result};
 
 use super::{IN, INS, OUT, Stage};
 use crate::advice::like;
 use crate::item::Fields;
-use crate::shorthand::{Steps, binary, case};
 
 pub const MAPPING_KEYS: &[&str] = &["fromValue", "toValue"];
 

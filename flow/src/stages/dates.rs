@@ -1,9 +1,9 @@
 //! Stages that read dates from text. NULL gives NULL, and text that does not parse fails the job.
 
+use headrace_plan::shorthand::{Steps, binary, boolean, is_in, same_name, unary, when};
 use headrace_plan::{DataType, Expr, Relation, Result};
 
 use super::{IN, OUT, Stage};
-use crate::shorthand::{Steps, binary, boolean, is_in, same_name, unary, when};
 
 /// Numbered as Spark's `weekday` does.
 const DAYS: &[(&str, i32)] =

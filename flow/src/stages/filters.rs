@@ -1,10 +1,10 @@
 //! Stages that keep some of the rows.
 
 use headrace_plan::relation::Select;
+use headrace_plan::shorthand::{NULL, all, binary, is_in, unary};
 use headrace_plan::{DataType, Expr, Relation, Result};
 
 use super::{IN, INS, Stage};
-use crate::shorthand::{NULL, all, binary, is_in, unary};
 use crate::yaml::Value;
 
 pub fn by_expr(input: Relation, stage: &Stage<'_>, key: &str) -> Result<Relation> {

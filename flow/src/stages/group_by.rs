@@ -1,11 +1,11 @@
 //! `GroupByColumns` with its aggregators, and Seeknal 2.x's `FunctionAggregator`.
 
 use headrace_plan::relation::{ExprGroup, Pivot};
+use headrace_plan::shorthand::{Steps, binary, boolean, unary, when};
 use headrace_plan::{DataType, Expr, Relation, Result};
 
 use super::{IN, INS, OUT, Stage};
 use crate::item::{Fields, Item};
-use crate::shorthand::{Steps, binary, boolean, unary, when};
 
 #[derive(Clone, Copy)]
 pub enum Aggregator {

@@ -1,11 +1,11 @@
 //! Stages that join the input to other tables.
 
 use headrace_plan::relation::{JoinCriteria, JoinKind, Select};
+use headrace_plan::shorthand::{Steps, all, binary, qualified, star_of};
 use headrace_plan::{DataType, Dialect, Expr, Relation, Result};
 
 use super::{INS, Stage};
 use crate::item::{Fields, Item};
-use crate::shorthand::{Steps, all, binary, qualified, star_of};
 
 pub const TABLE_KEYS: &[&str] = &["table", "alias", "joinType", "joinExpression"];
 const KINDS: &[(&str, JoinKind)] = &[

@@ -1,9 +1,9 @@
 //! Stages that compute a number: cut decimals, distances and entropies.
 
+use headrace_plan::shorthand::{NULL, Steps, any, binary, boolean, case, double, lambda, unary, when, within};
 use headrace_plan::{DataType, Expr, Relation, Result};
 
 use super::{IN, OUT, Stage};
-use crate::shorthand::{NULL, Steps, any, binary, boolean, case, double, unary, when, within};
 
 const EARTH_RADIUS_KM: f64 = 6371.0;
 const MAX_LATITUDE: f64 = 85.05;
@@ -77,7 +77,7 @@ fn or_zero(value: Expr) -> Expr {
 pub fn array_entropy(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
     let (total, p) = ("__flow_total", "__flow_p");
     let step = binary(Expr::column(total), "-", or_zero(information(Expr::column(p))));
-    let step = Expr::Lambda { parameters: vec![total.to_owned(), p.to_owned()], body: Box::new(step) };
+    let step = lambda(&[total, p], step);
     let shares = stage.column("input_col")?.cast(DataType::array(DataType::Double));
     let entropy = or_zero(Expr::call("aggregate", [shares, double(0.0), step]));
     Ok(input.set(stage.params.name("output_col")?, entropy.cast(DataType::Float)))

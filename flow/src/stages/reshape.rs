@@ -1,12 +1,12 @@
 //! Stages that change a table's shape, and so must know its columns.
 
 use headrace_plan::relation::{ExprGroup, JoinCriteria, JoinKind, SetOperator, Unpivot};
+use headrace_plan::shorthand::{Steps, all, binary, same_name, sort_key, unary};
 use headrace_plan::{Expr, Relation, Result};
 
 use super::{INS, OUT, Stage};
 use crate::connector::table_name;
 use crate::item::Item;
-use crate::shorthand::{Steps, all, binary, same_name, sort_key, unary};
 
 pub async fn union(input: Relation, stage: &Stage<'_>) -> Result<Relation> {
     let mut table = stage.table("tableName")?;
@@ -34,7 +34,7 @@ async fn latest(table: Relation, stage: &Stage<'_>) -> Result<Relation> {
     let partitions =
         stage.table("tableName")?.select(keys.iter().zip(&names).map(|(key, to)| key.clone().alias(to)).collect());
     let order = names.iter().map(|name| sort_key(Expr::column(name), false)).collect();
-    let greatest = Relation::Sort { input: Box::new(partitions), keys: order, global: true }.limit(1);
+    let greatest = partitions.sort(order).limit(1);
     let is_greatest = all(keys.into_iter().zip(names).map(|(key, name)| binary(key, "<=>", Expr::column(name))));
     Ok(table.join(greatest, JoinKind::Semi, JoinCriteria::On(is_greatest)))
 }

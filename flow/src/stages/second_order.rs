@@ -1,10 +1,10 @@
 //! `SecondOrderAggregator`: one row for each id, with aggregates over windows of days before an application date.
 
+use headrace_plan::shorthand::{Steps, all, binary, double, unary, when, within};
 use headrace_plan::{DataType, Dialect, Expr, Relation, Result};
 
 use super::Stage;
 use crate::item::{Fields, Item};
-use crate::shorthand::{Steps, all, binary, double, unary, when, within};
 use crate::spans::split_at_commas;
 
 const DAYS: &str = "_days_between";

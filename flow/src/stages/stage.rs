@@ -1,13 +1,13 @@
 //! What a stage's function is given: its parameters, and ways to read them as columns, SQL and tables.
 
 use headrace_plan::relation::{Select, TableName};
+use headrace_plan::shorthand::{Steps, column, same_name};
 use headrace_plan::{Dialect, Expr, Field, Relation, Result};
 
 use crate::connector::table_name;
 use crate::item::{Fields, Item};
 use crate::pipeline::Context;
 use crate::scope::Scope;
-use crate::shorthand::{Steps, column, same_name};
 use crate::yaml::Value;
 
 pub struct Stage<'a> {

@@ -1,10 +1,10 @@
 //! `AddWindowFunction`, in both dialects.
 
 use headrace_plan::expr::{Call, Frame, FrameBound, FrameUnits, WindowSpec};
+use headrace_plan::shorthand::{Steps, over, sort_key, when};
 use headrace_plan::{Dialect, Expr, Relation, Result};
 
 use super::{IN, OUT, Stage};
-use crate::shorthand::{Steps, over, sort_key, when};
 
 /// What a function takes.
 #[derive(Clone, Copy)]

@@ -29,7 +29,7 @@ fn members(data_type: &DataType) -> &[StructField] {
 }
 
 fn fields(data_type: &DataType) -> Vec<Field> {
-    members(data_type).iter().map(|member| Field::nullable(&member.name, member.data_type.clone())).collect()
+    members(data_type).iter().cloned().map(Field::from).collect()
 }
 
 fn decoder(data_type: &DataType, options: &CsvOptions) -> Result<CsvDecoder> {

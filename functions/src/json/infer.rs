@@ -79,7 +79,7 @@ impl Inference {
     /// In order of name.
     pub fn fields(&self) -> Vec<Field> {
         let fields = fields_of(&self.members, &self.options);
-        fields.into_iter().map(|field| Field::nullable(field.name, field.data_type)).collect()
+        fields.into_iter().map(Field::from).collect()
     }
 }
 

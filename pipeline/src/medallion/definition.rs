@@ -5,7 +5,6 @@ use std::fmt;
 use std::path::Path;
 
 use headrace_flow::item::{Fields, Item};
-use headrace_flow::spans::is_word_char;
 use headrace_flow::yaml;
 use headrace_plan::{Dialect, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -206,13 +205,6 @@ fn thresholds(item: Item<'_>) -> Result<[f64; 3]> {
             rate.ok_or_else(|| item.invalid(format!("The {layer} threshold must be a number from 0 to 100.")))?;
     }
     Ok(rates)
-}
-
-/// Whether `sql` may read the view `name`.
-pub fn mentions(sql: &str, name: &str) -> bool {
-    let (sql, name) = (sql.to_lowercase(), name.to_lowercase());
-    sql.match_indices(&name)
-        .any(|(at, _)| !sql[..at].ends_with(is_word_char) && !sql[at + name.len()..].starts_with(is_word_char))
 }
 
 /// Whether `sql` names `name` where a table stands.

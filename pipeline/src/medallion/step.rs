@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use headrace_flow::Inspector;
+use headrace_flow::has_word;
 use headrace_flow::shorthand::{NULL, Steps, all, binary, boolean, case, unary};
 use headrace_plan::command::{SaveMode, WriteTarget};
 use headrace_plan::relation::{Cte, SetOperator, TableName};
@@ -12,7 +13,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Mode;
-use super::definition::{Layer, Pipeline, Rows, Step, mentions};
+use super::definition::{Layer, Pipeline, Rows, Step};
 use super::findings::Findings;
 use super::watermark::Watermark;
 use crate::driver::{Driver, differences, field, names, rows_written, write_of};
@@ -173,7 +174,7 @@ impl Driver<'_> {
                 Rows::Sql(sql) => {
                     let mut ctes = Vec::new();
                     for name in &step.inputs {
-                        if mentions(sql, name) {
+                        if has_word(sql, name) {
                             ctes.push(Cte {
                                 name: name.clone(),
                                 columns: Vec::new(),

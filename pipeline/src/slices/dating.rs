@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime};
+use headrace_plan::quoting::quoted_name;
 use headrace_plan::{Error, Result};
 use headrace_storage::FileEntry;
 use itertools::Itertools;
@@ -45,7 +46,7 @@ fn codes(mask: &str) -> Result<Vec<char>> {
 impl Slice {
     /// In Spark's SQL. `None` if it is all rows.
     pub fn condition(&self) -> Option<String> {
-        let column = format!("`{}`", self.column.replace('`', "``"));
+        let column = quoted_name(&self.column);
         let fixed = self.parts.0.iter().enumerate().filter_map(|(part, value)| Some((part, (*value)?)));
         let mut tests: Vec<String> = fixed
             .map(|(part, value)| match PART_NAMES[part] {

@@ -6,6 +6,7 @@ use std::path::Path;
 use headrace_flow::item::Item;
 use headrace_flow::yaml::{Node, Value};
 use headrace_plan::Result;
+use headrace_plan::quoting::string_literal;
 use itertools::Itertools;
 use serde_json::json;
 
@@ -99,9 +100,11 @@ impl Table {
                 let path =
                     if keys.flag_or("managed", false)? { None } else { Some(joined(keys, &["path"], &variables)?) };
                 let properties = texts(PROPERTIES)?;
-                let quoted = |text: &String| format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"));
-                let listed =
-                    properties.iter().map(|(key, value)| format!("{} = {}", quoted(key), quoted(value))).join(", ");
+
+                let listed = properties
+                    .iter()
+                    .map(|(key, value)| format!("{} = {}", string_literal(key), string_literal(value)))
+                    .join(", ");
                 let for_ddl = variables.with([(PROPERTIES, listed)]).with(path.clone().map(|path| ("location", path)));
                 let ddl = file("sql")?.map(|file| (file, for_ddl));
                 if let Some((file, variables)) = ddl.as_ref().filter(|(file, _)| file.is_file()) {

@@ -106,7 +106,7 @@ impl Driver<'_> {
         options.set("multiLine", is_one_value.unwrap_or(false).to_string());
         let paths: Vec<String> = request.files.iter().map(|file| file.location.to_string()).collect();
         let inferred = self.columns(&read_files("json", paths.clone(), None, options.clone())).await?;
-        let row = inferred.into_iter().map(|Field { name, data_type, .. }| StructField { name, data_type }).collect();
+        let row = inferred.into_iter().map(StructField::from).collect();
         let (DataType::Struct(read), DataType::Struct(wanted)) =
             types(&DataType::Struct(row), &sampled.iter().collect::<Vec<_>>())
         else {
@@ -118,7 +118,7 @@ impl Driver<'_> {
         let casts = casts
             .map(|(_, StructField { name, data_type })| (name.clone(), Expr::column(name).cast(data_type)))
             .collect();
-        let schema = read.into_iter().map(|field| Field::nullable(field.name, field.data_type)).collect();
+        let schema = read.into_iter().map(Field::from).collect();
         Ok(replaced(read_files("json", paths, Some(schema), options), casts))
     }
 }

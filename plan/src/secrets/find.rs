@@ -44,9 +44,8 @@ struct Patterns {
     column_type: Regex,
 }
 
-#[allow(clippy::unwrap_used, reason = "the patterns are constants")]
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
-    let compile = |pattern: &str| Regex::new(&format!("(?s){pattern}")).unwrap();
+    let compile = |text: &str| crate::pattern(&format!("(?s){text}"));
     Patterns {
         // Hadoop's URLs hold keys with slashes. After a port, a slash starts the path.
         url_password: compile(r#"://[^\s/:@'"\[]*:(?<bare>[^\s/'"]+|[0-9]*[^\s0-9/'"][^\s'"@]*)@"#),

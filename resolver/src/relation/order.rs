@@ -45,7 +45,7 @@ impl Resolver<'_> {
                     arrangement.checked.extend(keys.iter().map(|key| &key.expr));
                     input
                 }
-                Relation::Repartition { input, by, partitions: _ } => {
+                Relation::Repartition { input, by } => {
                     arrangement.checked.extend(by);
                     input
                 }

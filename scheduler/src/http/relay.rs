@@ -26,7 +26,7 @@ pub async fn to_leader(State(site): Shared, request: Request, next: Next) -> Res
     let away = |cause: headrace_plan::Error| {
         Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("The leader did not answer. {cause}"))
     };
-    let connection = transport::connect(&[leader.address], &site.credentials).await.map_err(away)?;
+    let connection = transport::connect(&leader.address, &site.credentials).await.map_err(away)?;
     let reply = RelayClient::new(connection).max_decoding_message_size(MAX_MESSAGE_BYTES).pass(call).await;
     let HttpReply { status, headers, body } = reply.map_err(|status| away(call_error(&status)))?.into_inner();
     let head =

@@ -26,13 +26,13 @@ pub(super) async fn schema_of<F: Future<Output = Result<Vec<Field>>>>(
 
     let mut merged: Option<Vec<StructField>> = None;
     for (schema, file) in schemas.into_iter().zip(chosen) {
-        let fields = schema.into_iter().map(|Field { name, data_type, .. }| StructField { name, data_type }).collect();
+        let fields = schema.into_iter().map(StructField::from).collect();
         merged = Some(match merged {
             None => fields,
             Some(merged) => merge_fields(merged, fields, semantics).map_err(|error| error.at(&file.location))?,
         });
     }
-    Ok(merged.map(|fields| fields.into_iter().map(|field| Field::nullable(field.name, field.data_type)).collect()))
+    Ok(merged.map(|fields| fields.into_iter().map(Field::from).collect()))
 }
 
 async fn read_one<F: Future<Output = Result<Vec<Field>>>>(

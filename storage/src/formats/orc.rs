@@ -66,9 +66,7 @@ pub(super) async fn schema(input: Input) -> Result<Vec<Field>> {
     let read = |input: &Input| {
         let (builder, footer) = open(input)?;
         match spark_type(&ArrowType::Struct(builder.schema().fields().clone()), 0, &footer.types)? {
-            DataType::Struct(fields) => {
-                Ok(fields.into_iter().map(|field| Field::nullable(field.name, field.data_type)).collect())
-            }
+            DataType::Struct(fields) => Ok(fields.into_iter().map(Field::from).collect()),
             other => Err(unreadable(format!("its rows are {other}"))),
         }
     };

@@ -2,8 +2,9 @@
 
 use headrace_delta::write::{Change, Definition, Reads, has_log};
 use headrace_plan::command::TableChange;
-use headrace_plan::relation::{Options, Relation};
-use headrace_plan::{Dialect, Error, Expr, Result};
+use headrace_plan::relation::Options;
+use headrace_plan::shorthand::Steps;
+use headrace_plan::{Dialect, Error, Result};
 use headrace_resolver::Resolved;
 
 use super::rewrite::is_not_true;
@@ -117,8 +118,8 @@ impl Run<'_> {
                 definition.add_constraint(&name, &condition)?;
                 let rows = self.read(table.scan(&self.spark)?, Vec::new());
                 let violations = rows.filter(is_not_true(headrace_sql::parse_expr(&condition, Dialect::Spark)?));
-                let first = Relation::Limit { input: Box::new(violations), limit: Some(Expr::int(1)), offset: None };
-                if self.collect(&first).await?.iter().any(|batch| batch.num_rows() > 0) {
+
+                if self.collect(&violations.limit(1)).await?.iter().any(|batch| batch.num_rows() > 0) {
                     let message = format!("Rows of {} violate the new CHECK constraint: {condition}.", entry.name);
                     return Err(Error::analysis("DELTA_NEW_CHECK_CONSTRAINT_VIOLATION", message));
                 }

@@ -9,6 +9,7 @@ use headrace_delta::write::{Change, Reads};
 use headrace_functions::errors::OrError;
 use headrace_plan::command::{Assignment, Merge, MergeAction, MergeClause};
 use headrace_plan::relation::{self, JoinKind};
+use headrace_plan::shorthand::Steps;
 use headrace_plan::{Error, Expr, Field, Relation, Result};
 use headrace_resolver::{Resolved, Table};
 use headrace_storage::Format;
@@ -141,10 +142,7 @@ impl Run<'_> {
         let copied =
             fields.iter().enumerate().filter(|(_, field)| sets_all && self.position(source, &field.name).is_some());
         let copies = copied.map(|(position, field)| (source_column(position), Expr::column(&field.name)));
-        let rows = Relation::WithColumns {
-            input: Box::new(rows),
-            columns: copies.chain([(IN_SOURCE.to_owned(), TRUE)]).collect(),
-        };
+        let rows = rows.set_all(copies.chain([(IN_SOURCE.to_owned(), TRUE)]).collect());
 
         let test = |name| Expr::call(name, [Expr::column(IN_SOURCE)]);
         let mut clauses = self.clauses(&merge.matched, test("isnotnull"), &fields, source)?;

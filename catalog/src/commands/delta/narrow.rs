@@ -2,6 +2,7 @@
 
 use arrow::array::AsArray;
 use headrace_plan::relation::Select;
+use headrace_plan::shorthand::Steps;
 use headrace_plan::{DataType, Expr, Relation, Result};
 
 use super::Run;
@@ -62,8 +63,7 @@ impl Run<'_> {
     /// The column's values apart from NULL, as text, unless there are none or too many.
     async fn few_values(&self, rows: &Relation, column: &Expr) -> Result<Option<Vec<String>>> {
         let distinct = Select { distinct: true, ..Select::new(rows.clone(), vec![column.clone().alias("value")]) };
-        let input = Box::new(Relation::Select(Box::new(distinct)));
-        let some = Relation::Limit { input, limit: Some(Expr::int(MOST_VALUES as i32 + 1)), offset: None };
+        let some = Relation::Select(Box::new(distinct)).limit(MOST_VALUES as i32 + 1);
         let batches = self.collect(&some.select(vec![Expr::column("value").cast(DataType::String)])).await?;
         let found: Vec<_> = batches.iter().flat_map(|batch| batch.column(0).as_string_view()).collect();
         let values: Vec<String> = found.iter().flatten().map(|text| (*text).to_owned()).collect();

@@ -14,7 +14,8 @@ use headrace_functions::conditional::case_when;
 use headrace_functions::types::value_type;
 use headrace_functions::{Typed, field_at};
 use headrace_plan::command::Assignment;
-use headrace_plan::relation::{GroupBy, Join, JoinCriteria, JoinKind, Options, Select, TableName};
+use headrace_plan::relation::{JoinCriteria, JoinKind, Options, TableName};
+use headrace_plan::shorthand::{NULL, Steps, long, when};
 use headrace_plan::{DataType, Error, Expr, Field, Literal, Relation, Result};
 use headrace_resolver::{Resolved, resolve_expr};
 use headrace_storage::write::DirectWrite;
@@ -77,33 +78,22 @@ pub(super) fn is_not_true(condition: Expr) -> Expr {
 }
 
 pub(super) fn join(left: Relation, right: Relation, kind: JoinKind, condition: Expr) -> Relation {
-    Relation::Join(Box::new(Join { left, right, kind, criteria: JoinCriteria::On(condition), lateral: false }))
-}
-
-fn long(number: usize) -> Expr {
-    Expr::Literal(Literal::Long(number as i64))
-}
-
-fn when(condition: Expr, value: Expr) -> Expr {
-    Expr::Case { operand: None, branches: vec![(condition, value)], otherwise: None }
+    left.join(right, kind, JoinCriteria::On(condition))
 }
 
 fn is_clause(number: usize) -> Expr {
-    Expr::call("=", [Expr::column(CLAUSE), long(number)])
+    Expr::call("=", [Expr::column(CLAUSE), long(number as i64)])
 }
 
 /// Adds the number of the first clause whose condition is true.
 fn numbered(rows: Relation, clauses: &[Clause]) -> Relation {
     let branches =
-        clauses.iter().enumerate().map(|(number, clause)| (clause.condition.clone(), long(number))).collect();
-    let columns = vec![(CLAUSE.to_owned(), Expr::Case { operand: None, branches, otherwise: None })];
-    Relation::WithColumns { input: Box::new(rows), columns }
+        clauses.iter().enumerate().map(|(number, clause)| (clause.condition.clone(), long(number as i64))).collect();
+    rows.set(CLAUSE, Expr::Case { operand: None, branches, otherwise: None })
 }
 
 fn grouped(input: Relation, keys: [&str; 2], aggregates: Vec<Expr>) -> Relation {
-    let keys = keys.map(Expr::column).to_vec();
-    let items = keys.iter().cloned().chain(aggregates).collect();
-    Relation::Select(Box::new(Select { group_by: Some(GroupBy::Keys(keys)), ..Select::new(input, items) }))
+    input.aggregate(keys.map(Expr::column).to_vec(), aggregates)
 }
 
 impl<'a> Rewrite<'a> {
@@ -181,9 +171,7 @@ impl Run<'_> {
         let rows = self.table_rows(rewrite, None)?;
         let count = || Expr::call("count", [Expr::int(1)]);
         let Some(source) = &rewrite.source else {
-            let columns = vec![(CLAUSE.to_owned(), long(0))];
-            let found =
-                Relation::WithColumns { input: Box::new(rows.filter(rewrite.clauses[0].condition.clone())), columns };
+            let found = rows.filter(rewrite.clauses[0].condition.clone()).set(CLAUSE, long(0));
             return Ok(grouped(found, [FILE_ID_COLUMN, CLAUSE], vec![count(), long(1)]));
         };
         let (rows, kind) = match source.acts_on_unmatched {
@@ -257,7 +245,7 @@ impl Run<'_> {
         let stored = Definition::of(rewrite.table)?.fields()?;
         let columns: Vec<(String, Expr)> = stored.iter().enumerate().map(copy).collect();
         let old = columns.iter().map(|(name, _)| Expr::column(name)).collect();
-        let mut rows = Relation::WithColumns { input: Box::new(self.table_rows(rewrite, Some(files))?), columns };
+        let mut rows = self.table_rows(rewrite, Some(files))?.set_all(columns);
         if let Some(source) = &rewrite.source {
             rows = join(rows, source.rows.clone(), JoinKind::Left, source.condition.clone());
         }
@@ -277,8 +265,7 @@ impl Run<'_> {
         rewrite: &Rewrite<'_>,
     ) -> Result<Resolved> {
         let fields = rewrite.definition.fields()?;
-        let nulls =
-            fields.iter().map(|field| Expr::Literal(Literal::Null).cast(value_type(&field.data_type))).collect();
+        let nulls = fields.iter().map(|field| NULL.cast(value_type(&field.data_type))).collect();
         let rows = numbered(rows, clauses).filter(Expr::call("isnotnull", [Expr::column(CLAUSE)]));
         self.apply(rows, nulls, clauses, &fields, rewrite.qualifier).await
     }
@@ -338,9 +325,7 @@ impl Run<'_> {
             let position = self.position(&candidates, part).ok_or_else(|| unknown_column(part, &candidates))?;
             let field = candidates.swap_remove(position);
             candidates = match &field.data_type {
-                DataType::Struct(members) => {
-                    members.iter().map(|member| Field::nullable(&member.name, member.data_type.clone())).collect()
-                }
+                DataType::Struct(members) => members.iter().cloned().map(Field::from).collect(),
                 _ => Vec::new(),
             };
             path.push(position);

@@ -7,6 +7,7 @@ use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
 use headrace_plan::{Error, Result, secrets};
 use headrace_proto::Address;
 use headrace_proto::tls::{CA_FILE, CERTIFICATE_FILE, KEY_FILE};
+use headrace_proto::transport::root_cause;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tonic::Code;
@@ -83,9 +84,11 @@ impl Members {
             Ok(Err(etcd_client::Error::GRpcStatus(status))) if is_refusal(&status) => {
                 return Err(Failure::Refused(Error::invalid(format!("etcd at {url} refused: {}.", status.message()))));
             }
-            Ok(Err(etcd_client::Error::GRpcStatus(status))) => root_cause(&status, status.message()),
+            Ok(Err(etcd_client::Error::GRpcStatus(status))) => {
+                std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), root_cause)
+            }
             Ok(Err(etcd_client::Error::TransportError(error))) => {
-                let cause = root_cause(&error, "transport error");
+                let cause = root_cause(&error);
                 return Err(Failure::Refused(Error::invalid(format!("Cannot use --etcd-tls-dir for {url}: {cause}."))));
             }
             Ok(Err(error)) => error.to_string(),
@@ -121,11 +124,6 @@ fn is_refusal(status: &tonic::Status) -> bool {
         Code::ResourceExhausted => !status.message().contains("too many requests"),
         code => matches!(code, Code::PermissionDenied | Code::FailedPrecondition),
     }
-}
-
-fn root_cause(error: &dyn std::error::Error, otherwise: &str) -> String {
-    let causes = std::iter::successors(error.source(), |cause| cause.source());
-    causes.last().map_or_else(|| otherwise.to_owned(), ToString::to_string)
 }
 
 fn read(folder: &Path, name: &str) -> Result<Vec<u8>> {

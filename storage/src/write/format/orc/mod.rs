@@ -43,7 +43,7 @@ impl OrcEncoder {
     pub(super) fn new(mut sink: Sink, fields: &[Field], compression: Compression) -> Result<Self> {
         let zone = machine_zone().unwrap_or(Tz::UTC);
         let epoch = zone.with_ymd_and_hms(2015, 1, 1, 0, 0, 0).earliest().map_or(0, |start| start.timestamp());
-        let fields = fields.iter().map(|f| StructField { name: f.name.clone(), data_type: f.data_type.clone() });
+        let fields = fields.iter().cloned().map(StructField::from);
         let compression = match compression {
             Compression::Snappy => CompressionKind::Snappy,
             Compression::Zlib => CompressionKind::Zlib,

@@ -1,36 +1,23 @@
-//! Batches as self-contained Arrow IPC streams.
+//! A batch as a self-contained Arrow IPC stream, which is how rows are spilled and shuffled.
 
 use std::io::Write;
 
-use arrow::array::{Array, ArrayData, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
-use bytes::Bytes;
 
-type Result<T> = std::result::Result<T, ArrowError>;
-
-pub fn write(batch: &RecordBatch, sink: impl Write) -> Result<()> {
+pub fn write<W: Write>(batch: &RecordBatch, sink: W) -> Result<W, ArrowError> {
     let mut writer = StreamWriter::try_new(sink, batch.schema_ref())?;
     writer.write(batch)?;
-    writer.finish()
+    writer.into_inner()
 }
 
-/// The batch shares the block's memory, where that is aligned.
-pub fn read(block: Bytes) -> Result<RecordBatch> {
-    StreamDecoder::new()
-        .decode(&mut Buffer::from(block))?
-        .ok_or_else(|| ArrowError::IpcError("a shuffle block was cut short".to_owned()))
-}
-
-/// About how many bytes a compact batch takes as a block.
-pub fn size(batch: &RecordBatch) -> usize {
-    fn data_size(data: &ArrayData) -> usize {
-        let own: usize = data.buffers().iter().map(Buffer::len).sum();
-        own + data.child_data().iter().map(data_size).sum::<usize>()
-    }
-    batch.columns().iter().map(|column| data_size(&column.to_data())).sum()
+/// The batch shares the stream's memory, where that is aligned.
+pub fn read(mut stream: Buffer) -> Result<RecordBatch, ArrowError> {
+    let batch = StreamDecoder::new().decode(&mut stream)?;
+    batch.ok_or_else(|| ArrowError::IpcError("a stored batch was cut short".to_owned()))
 }
 
 #[cfg(test)]
@@ -39,9 +26,9 @@ mod tests {
 
     use arrow::array::{ArrayRef, ListBuilder, StringViewArray, StringViewBuilder, UInt32Array};
     use arrow::compute::take_record_batch;
-    use headrace_operators::compacted;
 
     use super::*;
+    use crate::compacted;
 
     #[test]
     fn a_part_of_a_batch_carries_only_its_own_strings() {
@@ -54,11 +41,10 @@ mod tests {
         ]);
         let part = take_record_batch(&whole.unwrap(), &UInt32Array::from(vec![7, 500])).unwrap();
 
-        let mut block = Vec::new();
-        write(&compacted(&part).unwrap(), &mut block).unwrap();
+        let mut block = write(&compacted(&part).unwrap(), Vec::new()).unwrap();
         assert!(block.len() < 4000, "{} bytes", block.len());
-        assert_eq!(read(block.clone().into()).unwrap(), part);
+        assert_eq!(read(Buffer::from_vec(block.clone())).unwrap(), part);
         block.truncate(block.len() / 2);
-        assert!(read(block.into()).is_err());
+        assert!(read(Buffer::from_vec(block)).is_err());
     }
 }

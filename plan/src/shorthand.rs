@@ -1,13 +1,18 @@
-//! Shorthand for the expressions and relations that stages are made of.
+//! Shorthand for the expressions and relations of plans that are built in code, not parsed.
 
-use headrace_plan::expr::{Call, SortKey, Star, WindowSpec};
-use headrace_plan::relation::{GroupBy, Join, JoinCriteria, JoinKind, Select};
-use headrace_plan::{Dialect, Error, Expr, Literal, Relation, Result};
+use crate::expr::{Call, SortKey, Star, WindowSpec};
+use crate::quoting::name_parts;
+use crate::relation::{GroupBy, Join, JoinCriteria, JoinKind, Select};
+use crate::{Dialect, Expr, Literal, Relation, Result};
 
 pub const NULL: Expr = Expr::Literal(Literal::Null);
 
 pub fn boolean(value: bool) -> Expr {
     Expr::Literal(Literal::Boolean(value))
+}
+
+pub fn long(value: i64) -> Expr {
+    Expr::Literal(Literal::Long(value))
 }
 
 pub fn double(value: f64) -> Expr {
@@ -39,11 +44,23 @@ pub fn when(condition: Expr, value: Expr) -> Expr {
     Expr::Case { operand: None, branches: vec![(condition, value)], otherwise: None }
 }
 
+pub fn unless_null(tested: Expr, value: Expr) -> Expr {
+    when(unary("isnotnull", tested), value)
+}
+
 pub fn case(branches: Vec<(Expr, Expr)>, otherwise: Expr) -> Expr {
     if branches.is_empty() {
         return otherwise;
     }
     Expr::Case { operand: None, branches, otherwise: Some(Box::new(otherwise)) }
+}
+
+pub fn lambda(parameters: &[&str], body: Expr) -> Expr {
+    Expr::Lambda { parameters: parameters.iter().map(ToString::to_string).collect(), body: Box::new(body) }
+}
+
+pub fn member(base: Expr, name: &str) -> Expr {
+    Expr::Field { base: Box::new(base), name: name.to_owned() }
 }
 
 pub fn over(call: Call, window: WindowSpec) -> Expr {
@@ -87,32 +104,11 @@ pub fn qualified(alias: &str, column: Expr) -> Expr {
     }
 }
 
-fn name_parts(name: &str) -> Result<Vec<String>> {
-    let mut parts = Vec::new();
-    let mut part = String::new();
-    let mut is_quoted = false;
-    let mut chars = name.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '`' if is_quoted && chars.next_if_eq(&'`').is_some() => part.push('`'),
-            '`' => is_quoted = !is_quoted,
-            '.' if !is_quoted => parts.push(std::mem::take(&mut part)),
-            _ => part.push(c),
-        }
-    }
-    parts.push(part);
-    if is_quoted || parts.iter().any(String::is_empty) {
-        let message = format!("\"{name}\" is not a column's name. Put backticks around a name that holds a dot.");
-        return Err(Error::analysis("INVALID_ATTRIBUTE_NAME_SYNTAX", message));
-    }
-    Ok(parts)
-}
-
 pub fn same_name(left: &str, right: &str) -> bool {
     left.to_lowercase() == right.to_lowercase()
 }
 
-/// The operations on a relation that `headrace_plan` has no method for.
+/// The steps of a DataFrame, as methods of a relation.
 pub trait Steps: Into<Relation> {
     /// Replaces the column in place, or adds it last.
     fn set(self, name: impl Into<String>, value: Expr) -> Relation {
@@ -143,6 +139,10 @@ pub trait Steps: Into<Relation> {
     fn join(self, right: Relation, kind: JoinKind, criteria: JoinCriteria) -> Relation {
         let kind = if kind == JoinKind::Cross && criteria != JoinCriteria::None { JoinKind::Inner } else { kind };
         Relation::Join(Box::new(Join { left: self.into(), right, kind, criteria, lateral: false }))
+    }
+
+    fn sort(self, keys: Vec<SortKey>) -> Relation {
+        Relation::Sort { input: Box::new(self.into()), keys, global: true }
     }
 
     fn limit(self, rows: i32) -> Relation {
