@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use headrace_plan::settings::{ANSI, CASE_SENSITIVE, TIME_ZONE};
+use headrace_plan::shorthand;
 use headrace_plan::{DataType, Dialect, Result, Settings};
 
 use crate::cast::{CastMode, cast};
@@ -66,7 +67,7 @@ impl Semantics {
     }
 
     pub fn same_name(&self, left: &str, right: &str) -> bool {
-        left == right || (!self.case_sensitive && left.to_lowercase() == right.to_lowercase())
+        if self.case_sensitive { left == right } else { shorthand::same_name(left, right) }
     }
 
     pub fn cast_mode(&self) -> CastMode {

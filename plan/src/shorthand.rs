@@ -105,7 +105,11 @@ pub fn qualified(alias: &str, column: Expr) -> Expr {
 }
 
 pub fn same_name(left: &str, right: &str) -> bool {
-    left.to_lowercase() == right.to_lowercase()
+    if left.is_ascii() && right.is_ascii() {
+        left.eq_ignore_ascii_case(right)
+    } else {
+        left.to_lowercase() == right.to_lowercase()
+    }
 }
 
 /// The steps of a DataFrame, as methods of a relation.

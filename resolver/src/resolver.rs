@@ -83,10 +83,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn same_name(&self, left: &str, right: &str) -> bool {
-        if self.semantics.case_sensitive || !(left.is_ascii() && right.is_ascii()) {
-            return self.semantics.same_name(left, right);
-        }
-        left.eq_ignore_ascii_case(right)
+        self.semantics.same_name(left, right)
     }
 
     /// The form in which names that are the same are equal.

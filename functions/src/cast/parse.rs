@@ -29,7 +29,10 @@ fn is_digits(text: &str) -> bool {
 }
 
 pub fn parse_boolean(text: &str) -> Option<bool> {
-    let text = trim(text);
+    boolean_word(trim(text))
+}
+
+pub(crate) fn boolean_word(text: &str) -> Option<bool> {
     let is_one_of = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     if is_one_of(["true", "t", "yes", "y", "1"]) {
         return Some(true);

@@ -9,13 +9,13 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::kernels::cmp::eq;
 use arrow::compute::{SortOptions, concat, take};
-use arrow::row::{RowConverter, Rows, SortField};
+use arrow::row::Rows;
 use headrace_plan::{Error, Result};
 
 use super::maps::Entries;
 use crate::Args;
 use crate::errors::OrError;
-use crate::keys::normalize_array;
+use crate::keys::{comparable_rows, normalize_array};
 use crate::types::item_field;
 
 /// The most elements that one call makes for one batch of rows.
@@ -278,8 +278,7 @@ pub(crate) fn comparator(
 
 /// Bytes for each value that are the same when the values are equal. NULLs equal each other.
 pub(crate) fn hash_keys(values: &ArrayRef) -> Result<Rows> {
-    let converter = RowConverter::new(vec![SortField::new(values.data_type().clone())]).or_error()?;
-    converter.convert_columns(&[normalize_array(values)?]).or_error()
+    comparable_rows(std::slice::from_ref(values), &[])
 }
 
 /// Tells which of some values equal an argument's value in a row. NULLs equal each other.

@@ -181,7 +181,7 @@ impl Cast {
     fn parse(&self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         let data = &array.to_data();
         match to {
-            Boolean => each(array, data, to, read::boolean),
+            Boolean => each(array, data, to, parse::boolean_word),
             Byte | Short | Int | Long => {
                 cast_array(&each(array, data, &Long, read::long)?, &Long, to, CastMode::Try, self.zone)
             }

@@ -10,12 +10,6 @@ use crate::cast::parse::parse_decimal;
 use crate::time::calendar::{Civil, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, join_day};
 use crate::time::zone::Zone;
 
-pub(super) fn boolean(text: &str) -> Option<bool> {
-    let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    let is_true = is_any(["true", "t", "yes", "y", "1"]);
-    (is_true || is_any(["false", "f", "no", "n", "0"])).then_some(is_true)
-}
-
 /// Trims a number, and drops each `_` that stands between digits; `None` if there is another.
 pub(super) fn without_separators(text: &str) -> Option<Cow<'_, str>> {
     let text = text.trim_ascii();

@@ -39,8 +39,7 @@ struct Record {
 impl Decoder {
     /// Members that `fields` does not name are skipped.
     pub fn new(fields: &[Field], options: &JsonOptions) -> Result<Self> {
-        let field = |field: &Field| StructField { name: field.name.clone(), data_type: field.data_type.clone() };
-        Self::of_struct(fields.iter().map(field).collect(), options)
+        Self::of_struct(fields.iter().cloned().map(StructField::from).collect(), options)
     }
 
     pub(super) fn of_struct(mut fields: Vec<StructField>, options: &JsonOptions) -> Result<Self> {

@@ -29,8 +29,7 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(fields: &[Field], options: &JsonOptions) -> Result<Self> {
-        let field = |field: &Field| StructField { name: field.name.clone(), data_type: field.data_type.clone() };
-        let row_type = DataType::Struct(fields.iter().map(field).collect());
+        let row_type = DataType::Struct(fields.iter().cloned().map(StructField::from).collect());
         // A bad pattern fails here, before any file is made.
         drop(value_writer(&arrow::array::new_empty_array(&to_arrow(&row_type)), &row_type, options)?);
         Ok(Self { row_type, options: options.clone() })

@@ -11,7 +11,7 @@ mod table;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{FieldRef, SchemaRef};
 pub(crate) use broadcast::{Broadcast, Collected, can_broadcast};
@@ -28,6 +28,7 @@ pub(crate) use key_filter::{KeyFilter, KeySet, KeySlot};
 use crate::buckets::{Bucket, Reader, Scatter, Shape};
 use crate::columns::Vector;
 use crate::operation::{Batches, Carried, Feeder, Operation, Workspace};
+use crate::streams::batch_of;
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
@@ -169,7 +170,7 @@ fn assemble(
         }
     };
     let arrays = columns.iter().zip(schema.fields()).map(column).collect::<Result<_, _>>()?;
-    Ok(RecordBatch::try_new_with_options(schema, arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
+    batch_of(&schema, arrays, rows)
 }
 
 impl fmt::Display for Join {
@@ -208,10 +209,6 @@ impl Feeder for SideFeeder {
     fn push(&mut self, batch: RecordBatch, scatter: &mut Scatter) -> Result<()> {
         let Side { carried, payload_start, .. } = &self.join.sides[self.side];
         scatter.push(&carried.evaluate(&batch)?, *payload_start)
-    }
-
-    fn flush(&mut self, _: &mut Scatter) -> Result<()> {
-        Ok(())
     }
 
     fn size(&self) -> usize {

@@ -4,6 +4,7 @@ use arrow::datatypes::{DataType as ArrowType, IntervalMonthDayNano};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits, cast};
 use headrace_functions::errors::{OrError, mismatch};
+use headrace_functions::time::calendar::MICROS_PER_DAY;
 use headrace_functions::types::sql_name;
 use headrace_functions::{Ordering, Typed};
 use headrace_plan::expr::{Frame, FrameBound, FrameUnits};
@@ -12,8 +13,6 @@ use headrace_plan::{DataType, Error, Result};
 use super::Scope;
 
 pub const RUNNING_ROWS: &str = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW";
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 impl Scope<'_> {
     /// The frame, and how it reads in a generated name. May change `order` to keys that it can measure.

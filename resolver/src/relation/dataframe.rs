@@ -43,8 +43,7 @@ impl Resolver<'_> {
                 let Some(Table::Data { provider, fields, .. }) = table.0.downcast_ref() else {
                     return Err(Error::internal("A DataFrame's rows are not a table."));
                 };
-                let column = |field: &Field| Column::new(self.new_id(&field.name), field.clone());
-                let columns: Vec<Column> = fields.iter().map(column).collect();
+                let columns = self.columns_for(fields);
                 let plan = build::scan("rows", provider.clone(), columns.iter().map(|column| column.id.clone()))?;
                 Ok(Node::new(plan, columns))
             }
@@ -182,7 +181,7 @@ impl Analysis for Resolver<'_> {
     }
 }
 
-fn is_unresolved(error: &Error) -> bool {
+pub(super) fn is_unresolved(error: &Error) -> bool {
     error.class.as_ref().is_some_and(|class| class.starts_with("UNRESOLVED_COLUMN"))
 }
 

@@ -5,6 +5,7 @@ use headrace_functions::Typed;
 use headrace_functions::types::sql_name;
 use headrace_plan::{DataType, Error, Expr as Syntax, Result};
 
+use super::dataframe::is_unresolved;
 use crate::build;
 use crate::node::Node;
 use crate::resolver::Resolver;
@@ -23,8 +24,6 @@ impl Resolver<'_> {
         };
         let not_constant = || invalid("IS_UNFOLDABLE", "must be a constant");
         let value = Resolver { outer: None, ..*self }.scope(&[]).value(syntax);
-        let is_unresolved =
-            |error: &Error| error.class.as_ref().is_some_and(|class| class.starts_with("UNRESOLVED_COLUMN"));
         let value = value.map_err(|error| if is_unresolved(&error) { not_constant() } else { error })?;
         if !self.is_duckdb() && !value.is_foldable() {
             return Err(not_constant());

@@ -154,7 +154,7 @@ impl Resolver<'_> {
         self.semantics.settings.number(setting).and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
     }
 
-    fn columns_for(&self, fields: &[Field]) -> Vec<Column> {
+    pub(super) fn columns_for(&self, fields: &[Field]) -> Vec<Column> {
         fields.iter().map(|field| Column::new(self.new_id(&field.name), field.clone())).collect()
     }
 
