@@ -15,6 +15,7 @@
 mod commands;
 mod entry;
 mod feature_group;
+pub mod iceberg;
 mod journal;
 mod metastore;
 mod registry;

@@ -19,6 +19,7 @@ use itertools::Itertools;
 
 use crate::commands::Run;
 use crate::entry::{CATALOG, Content, Database, Definition, Entry, Name, ViewText};
+use crate::iceberg::{is_iceberg_format, is_iceberg_table};
 use crate::journal::{Journal, while_current};
 use crate::registry::Registry;
 use crate::runner::{Outcome, QueryRunner};
@@ -59,6 +60,9 @@ impl SessionCatalog {
     }
 
     pub async fn partition_columns(&self, name: &TableName) -> Result<Vec<String>> {
+        if self.is_iceberg(name).await {
+            return Ok(self.iceberg_table(name, &Options::default()).await?.open().await?.partition_columns());
+        }
         let entry = self.entry(name).await?;
         Ok(if entry.is_view() {
             Vec::new()
@@ -103,6 +107,7 @@ impl SessionCatalog {
             [table] => (&self.current_database, table),
             [database, table] => (database, table),
             [catalog, database, table] if catalog.eq_ignore_ascii_case(CATALOG) => (database, table),
+            _ if self.iceberg_keys(name).is_some() => return Err(headrace_metastore::only_some_statements().at(name)),
             _ => {
                 let message =
                     format!("{name} is not a table's name, which is `table`, `db.table` or `{CATALOG}.db.table`.");
@@ -226,7 +231,10 @@ impl SessionCatalog {
             let table = self.open_paths(format, &[path.to_owned()], None, options).await?;
             return Ok(data(table, name.0.clone()));
         }
-        let entry = self.entry(name).await?;
+        let entry = match self.entry(name).await {
+            Err(error) if is_iceberg_table(&error) => return self.open_iceberg(name, options).await,
+            entry => entry?,
+        };
         if !entry.is_delta() {
             refuse_time_travel(options, &entry.name)?;
         }
@@ -264,6 +272,9 @@ impl SessionCatalog {
 impl Catalog for SessionCatalog {
     async fn open(&self, source: &Source) -> Result<Table> {
         match source {
+            Source::Files { format, paths, schema, options } if is_iceberg_format(format) => {
+                self.load_iceberg(paths, schema.as_deref(), options).await
+            }
             Source::Table { name, options } => self.open_named(name, options).await,
             Source::Files { format, paths, schema, options } => {
                 Ok(data(self.open_paths(format, paths, schema.as_deref(), options).await?, Vec::new()))
@@ -303,7 +314,7 @@ fn refuse_time_travel(options: &Options, what: &dyn std::fmt::Display) -> Result
     if TIME_TRAVEL_OPTIONS.iter().all(|option| options.get(option).is_none()) {
         return Ok(());
     }
-    let message = format!("{what} is not a Delta table, so it has no earlier versions.");
+    let message = format!("{what} is not a Delta or an Iceberg table, so it has no earlier versions.");
     Err(Error::analysis("UNSUPPORTED_FEATURE.TIME_TRAVEL", message))
 }
 

@@ -13,6 +13,7 @@ pub(crate) fn stored_names(data_type: &Value, mode: Option<&str>) -> Vec<StoredN
             metadata["delta.columnMapping.physicalName"].as_str().filter(|_| is_mode("name") || is_mode("id"));
         StoredName {
             name: physical.or(field["name"].as_str()).unwrap_or_default().to_owned(),
+            aliases: Vec::new(),
             id: metadata["delta.columnMapping.id"].as_i64().filter(|_| is_mode("id")).map(|id| id as i32),
             children: stored_names(&field["type"], mode),
         }

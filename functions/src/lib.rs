@@ -32,6 +32,7 @@ pub mod filters;
 mod flow;
 pub mod function;
 pub mod hash;
+mod iceberg;
 pub mod json;
 pub mod kernel;
 pub mod keys;
@@ -75,6 +76,7 @@ fn spark_families() -> impl Iterator<Item = &'static Family> {
         &logic::FAMILY,
         &keys::FAMILY,
         &flow::FAMILY,
+        &iceberg::FAMILY,
         &bitwise::FAMILY,
         &misc::FAMILY,
         &random::FAMILY,

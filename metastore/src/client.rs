@@ -94,6 +94,9 @@ exceptions! {
     ThriftHiveMetastoreGetTableReqException: O1 O2;
     ThriftHiveMetastoreCreateTableException: O1 O2 O3 O4;
     ThriftHiveMetastoreAlterTableException: O1 O2;
+    ThriftHiveMetastoreAlterTableWithEnvironmentContextException: O1 O2;
+    ThriftHiveMetastoreLockException: O1 O2;
+    ThriftHiveMetastoreCheckLockException: O1 O2 O3;
     ThriftHiveMetastoreDropTableException: O1 O3;
     ThriftHiveMetastoreGetPartitionNamesException: O2;
     ThriftHiveMetastoreGetPartitionsByFilterException: O1 O2;

@@ -6,6 +6,7 @@ use headrace_storage::{FileFormat, Format, Location, spark_schema};
 use hive_metastore::{self as thrift, FieldSchema, StorageDescriptor};
 use pilota::FastStr;
 
+use crate::iceberg::{is_iceberg, only_some_statements};
 use crate::model::{Content, Table, View};
 use crate::properties::{self, Properties, get, is_true};
 use crate::serdes::{hive_format, serde_properties};
@@ -69,16 +70,12 @@ pub(crate) fn table(stored: &thrift::Table) -> Result<Table> {
 
 /// These tables name ordinary formats, but their folders hold more than their rows.
 fn refuse_other_kinds(properties: &Properties) -> Result<()> {
-    let kind = if is_true(properties, "transactional") {
-        "a Hive ACID (transactional) table"
-    } else if get(properties, "table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg")) {
-        "an Iceberg table"
-    } else {
-        return Ok(());
-    };
-    Err(Error::unsupported(format!(
-        "This is {kind}, which Headrace does not support. Copy it to a Parquet or Delta table."
-    )))
+    if is_true(properties, "transactional") {
+        return Err(Error::unsupported(
+            "This is a Hive ACID (transactional) table, which Headrace does not support. Copy it to a Parquet or Delta table.",
+        ));
+    }
+    if is_iceberg(properties) { Err(only_some_statements()) } else { Ok(()) }
 }
 
 fn view(stored: &thrift::Table, properties: &Properties) -> Result<View> {

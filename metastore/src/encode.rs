@@ -52,7 +52,7 @@ pub(crate) fn table(table: &Table, mut stored: thrift::Table) -> Result<thrift::
     })
 }
 
-fn new_storage() -> StorageDescriptor {
+pub(crate) fn new_storage() -> StorageDescriptor {
     StorageDescriptor {
         compressed: Some(false),
         num_buckets: Some(-1),
@@ -93,7 +93,7 @@ fn suits_hive(field: &Field) -> bool {
     !field.name.contains(',') && suits(&field.data_type)
 }
 
-fn columns(fields: &[Field], before: Option<&[FieldSchema]>) -> Vec<FieldSchema> {
+pub(crate) fn columns(fields: &[Field], before: Option<&[FieldSchema]>) -> Vec<FieldSchema> {
     let column = |field: &Field| {
         let name = some(&field.name.to_lowercase());
         let comment = before.into_iter().flatten().find(|old| old.name == name).and_then(|old| old.comment.clone());

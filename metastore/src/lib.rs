@@ -10,6 +10,8 @@ mod client;
 mod decode;
 mod encode;
 mod filter;
+mod iceberg;
+mod lock;
 mod model;
 mod partitions;
 mod properties;
@@ -17,4 +19,5 @@ mod serdes;
 mod tables;
 
 pub use client::Metastore;
+pub use iceberg::{ICEBERG_TABLE, IcebergCommit, only_some_statements};
 pub use model::{Content, Database, Table, View};

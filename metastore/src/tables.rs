@@ -18,8 +18,12 @@ use crate::encode::some;
 use crate::model::{Database, Table};
 use crate::{decode, encode, properties};
 
-fn quoted(database: &str, table: &str) -> TableName {
+pub(crate) fn quoted(database: &str, table: &str) -> TableName {
     TableName(vec![database.to_owned(), table.to_owned()])
+}
+
+pub(crate) fn user() -> FastStr {
+    std::env::var("USER").unwrap_or_else(|_| "headrace".to_owned()).into()
 }
 
 fn sorted(names: Vec<FastStr>) -> Vec<String> {
@@ -90,8 +94,7 @@ impl Metastore {
 
     pub async fn create_table(&self, table: &Table) -> Result<()> {
         let name = quoted(&table.database, &table.name);
-        let owner = some(&std::env::var("USER").unwrap_or_else(|_| "headrace".to_owned()));
-        let stored = encode::table(table, thrift::Table { owner, ..Default::default() })?;
+        let stored = encode::table(table, thrift::Table { owner: Some(user()), ..Default::default() })?;
         match self.connect().await?.create_table(stored).await {
             Ok(Exception(CreateTable::O1(_))) => Err(Error::analysis(
                 "TABLE_OR_VIEW_ALREADY_EXISTS",
@@ -147,7 +150,7 @@ pub(crate) async fn get_table(client: &Client, database: &str, name: &str) -> Re
 }
 
 /// Hive 4 has only the first of these calls, and Hive before 2.3 only the second.
-async fn find_table(client: &Client, database: &str, name: &str) -> Result<Option<thrift::Table>> {
+pub(crate) async fn find_table(client: &Client, database: &str, name: &str) -> Result<Option<thrift::Table>> {
     let action = format!("read {}", quoted(database, name));
     let request = GetTableRequest { db_name: FastStr::new(database), tbl_name: FastStr::new(name), capabilities: None };
     match client.get_table_req(request.clone()).await {

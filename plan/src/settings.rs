@@ -3,6 +3,7 @@
 
 mod declared;
 mod foreign;
+mod iceberg;
 #[cfg(test)]
 mod page;
 
@@ -59,7 +60,7 @@ impl Settings {
     pub fn set(&mut self, name: &str, value: &str) -> Result<Effect> {
         let effect = match Setting::named(name) {
             Some(setting) => setting.check(value).map(|()| Effect::Honoured)?,
-            None => foreign::effect(name, value)?,
+            None => iceberg::effect(name, value).map_or_else(|| foreign::effect(name, value), Ok)?,
         };
         self.0.insert(name.to_owned(), value.to_owned());
         Ok(effect)

@@ -1,14 +1,16 @@
-//! Delta's deletion vectors, which executors load as they open each file.
+//! The deleted rows of Delta's and Iceberg's files, which executors load as they open each file.
 
 use std::ops::Range;
 
-use datafusion::execution::runtime_env::RuntimeEnv;
 use headrace_plan::{Error, Result};
 use object_store::ObjectStoreExt;
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
+use crate::formats::Reader;
+use crate::formats::deletes::DeleteFiles;
 use crate::location::Location;
+use crate::scan::Split;
 use crate::stores::store_error;
 
 const PORTABLE_MAGIC: [u8; 4] = 1_681_511_377_u32.to_le_bytes();
@@ -20,14 +22,18 @@ pub enum DeletionVector {
     Inline(String),
     /// At `offset` come the bitmap's size, its `size` bytes, and their checksum.
     Stored { location: Location, offset: u64, size: u64 },
+    /// They are to be worked out from other files.
+    Files(Box<DeleteFiles>),
 }
 
 impl DeletionVector {
-    pub(crate) async fn load(&self, runtime: &RuntimeEnv) -> Result<RoaringTreemap> {
+    pub(crate) async fn load(&self, reader: &Reader, split: &Split) -> Result<RoaringTreemap> {
         let bitmap = match self {
+            Self::Files(files) => return files.load(reader, split).await,
             Self::Inline(text) => z85::decode(text).ok().and_then(|bytes| decode(&bytes)),
             Self::Stored { location, offset, size } => {
-                let bytes = location.store(runtime)?.get_range(location.path(), *offset..offset + size + 8).await;
+                let store = location.store(&reader.runtime)?;
+                let bytes = store.get_range(location.path(), *offset..offset + size + 8).await;
                 checked(&bytes.map_err(|error| store_error(location, error))?).and_then(decode)
             }
         };

@@ -35,6 +35,8 @@ pub mod write;
 
 pub use deletions::DeletionVector;
 pub use format::{FileFormat, Format};
+pub use formats::deletes::{DeleteFiles, DeletedKeys};
+pub use formats::parquet::UUIDS_AS_TEXT;
 pub use formats::text::{SKIPPED_LINES, first_lines};
 pub use headrace_functions::spark_schema;
 pub use index::{DataFile, FileIndex, Folder, Partition, PartitionValues, Partitions};

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredName {
     pub name: String,
+    /// Other names that it may have.
+    pub aliases: Vec<String>,
     /// Parquet's field id. If set, it is matched in place of the name.
     pub id: Option<i32>,
     /// A struct's fields, an array's element, or a map's key and value. Empty if none is renamed.
@@ -32,7 +34,9 @@ impl StoredName {
             let id = id.to_string();
             return Ok(ids().position(|stored| stored == Some(&id)));
         }
-        let mut matches = (0..fields.len()).filter(|&i| same_name(fields[i].name(), &self.name, case_sensitive));
+        let names = || std::iter::once(&self.name).chain(&self.aliases);
+        let mut matches =
+            (0..fields.len()).filter(|&i| names().any(|name| same_name(fields[i].name(), name, case_sensitive)));
         match (matches.next(), matches.next()) {
             (Some(first), Some(second)) => Err(Error::failed(format!(
                 "The file has both `{}` and `{}`. Set `spark.sql.caseSensitive` to tell them apart.",

@@ -209,7 +209,8 @@ impl<'a> Pruner<'a> {
         self.simple_filters().next().is_some()
     }
 
-    fn simple_filters(&self) -> impl Iterator<Item = &Expr> {
+    /// The other filters that only compare columns with constants.
+    pub fn simple_filters(&self) -> impl Iterator<Item = &Expr> {
         self.data_filters.iter().filter(|filter| is_simple(filter, &self.table.data_fields))
     }
 

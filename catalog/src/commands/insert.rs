@@ -68,7 +68,7 @@ impl Run<'_> {
     }
 
     /// Gives each of the query's columns the name of the one that it goes to, and adds the static partition values.
-    fn name_columns(
+    pub(super) fn name_columns(
         &self,
         rows: Resolved,
         insert: &Insert,
@@ -113,7 +113,7 @@ impl Run<'_> {
     }
 
     /// Unless the statement says `BY NAME`, the fields of structs are matched by position.
-    async fn fit_inserted(&self, rows: &Resolved, insert: &Insert, table: &[Field]) -> Result<Resolved> {
+    pub(super) async fn fit_inserted(&self, rows: &Resolved, insert: &Insert, table: &[Field]) -> Result<Resolved> {
         if insert.by_name {
             return self.fit_by_name(rows, table).await;
         }

@@ -8,6 +8,7 @@ mod drop;
 mod ending;
 mod features;
 mod files;
+mod iceberg;
 mod insert;
 mod partitions;
 mod planned;
@@ -28,6 +29,7 @@ use headrace_resolver::{Catalog, Context, Resolved, Table};
 use headrace_storage::FileTable;
 use parking_lot::Mutex;
 
+pub use self::iceberg::{IcebergWrite, Replaced};
 pub use self::show::matching;
 use crate::runner::{Outcome, QueryRunner};
 use crate::session::{SessionCatalog, data};
@@ -71,6 +73,9 @@ impl<'a> Run<'a> {
     }
 
     async fn dispatch(&self, command: Command) -> Result<Outcome> {
+        if self.is_for_iceberg(&command).await {
+            return Box::pin(self.iceberg_command(command)).await;
+        }
         match command {
             Command::Write(write) => self.save(write).await,
             Command::WriteFeatureGroup(write) => self.write_feature_group(write).await,

@@ -67,11 +67,12 @@ impl Run<'_> {
         Outcome::rows(&format!("namespace STRING NOT NULL, {name} STRING NOT NULL, isTemporary BOOLEAN NOT NULL"), rows)
     }
 
-    /// The columns of a temporary view or of files named by their path, which have no entry.
+    /// The columns of a temporary view, an Iceberg table or files named by their path, which have no entry.
     async fn unregistered_fields(&self, name: &TableName) -> Result<Option<Vec<Field>>> {
         let is_temporary =
             matches!(name.0.as_slice(), [only] if self.context().scope.temp_views.contains_key(&only.to_lowercase()));
         if is_temporary
+            || self.catalog.is_iceberg(name).await
             || self.catalog.as_path(name).await?.is_some_and(|(format, _)| !format.eq_ignore_ascii_case("delta"))
         {
             return Ok(Some(self.resolve(&Relation::table(name.clone())).await?.fields));

@@ -32,11 +32,11 @@ impl Translator<'_> {
         let paths: Vec<String> = files.paths.iter().cloned().chain(options.take("path")).collect();
         let format = files.format.clone().filter(|format| !format.is_empty()).unwrap_or_else(|| "parquet".to_owned());
         let schema = files.schema.as_deref().filter(|schema| !schema.is_empty()).map(parse_fields).transpose()?;
-        // As in Spark, each query sees a Delta table's latest version.
-        let is_delta = format.eq_ignore_ascii_case("delta");
+        // As in Spark, each query sees a Delta or an Iceberg table's latest version.
+        let has_versions = ["delta", "iceberg"].iter().any(|name| format.eq_ignore_ascii_case(name));
         let source = Source::Files { format, paths, schema, options };
         self.uses.digests.push(crc32fast::hash(format!("{source:?}").as_bytes()));
-        if is_delta {
+        if has_versions {
             return Ok(Relation::Read(source));
         }
         let listing = Arc::new(Listing { source, table: Default::default() });

@@ -23,7 +23,7 @@ fn page() -> String {
 
 Give settings with `--conf KEY=VALUE`, in a `--properties-file`, or with `SET` in SQL. A name that starts with `spark.` or
 `headrace.` and is not on this page is refused, since ignoring it could change results. Any other name is yours, for
-`${{name}}` in SQL.
+`${{name}}` in SQL. [Iceberg catalogs](iceberg.md#catalogs) have settings of their own.
 
 | Setting | Default | Meaning |
 | --- | --- | --- |

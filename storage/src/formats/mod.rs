@@ -1,6 +1,7 @@
 //! Each format's schema inference and decoding.
 
 mod calendar;
+pub(crate) mod deletes;
 mod merge;
 mod orc;
 pub(crate) mod parquet;

@@ -30,7 +30,7 @@ pub(crate) struct Reader {
     pub(super) conditions: Vec<Condition>,
     pub(super) sieve: Sieve,
     pub(super) batch_size: usize,
-    pub(super) runtime: Arc<RuntimeEnv>,
+    pub(crate) runtime: Arc<RuntimeEnv>,
     pub(super) dropped: Dropped,
 }
 

@@ -63,16 +63,7 @@ impl DirectWrite {
 
     /// Checks that `written` are there to stay, and deletes what failed attempts left beside them.
     pub async fn verify(&self, written: &[WrittenFile]) -> Result<()> {
-        let stores = &self.lease.stores;
-        let folders: BTreeSet<&str> = written.iter().map(WrittenFile::folder).collect();
-        let folders: Vec<Location> =
-            folders.into_iter().map(|folder| self.table.join(folder)).collect::<Result<_>>()?;
-        let listings = stream::iter(folders.clone()).map(|folder| async move { stores.children(&folder).await });
-        let listings: Vec<_> = listings.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
-        let ours = listings.into_iter().flat_map(|children| children.files);
-        let ours = ours.filter(|file| file.location.name().contains(self.id())).map(|file| (file.location, file.size));
-        keep_exactly(stores, &self.table, ours.collect(), written).await?;
-        sync_folders(&self.table, written).await
+        self.mark().verify(&self.lease.stores, written).await
     }
 
     /// Ends a write that was committed.
@@ -85,6 +76,21 @@ impl DirectWrite {
         if delete_files_of(&self.lease.stores, &self.table, self.id()).await.is_ok() {
             self.lease.release().await;
         }
+    }
+}
+
+impl WriteMark {
+    /// As [`DirectWrite::verify`], for a write that has no lease.
+    pub async fn verify(&self, stores: &Stores, written: &[WrittenFile]) -> Result<()> {
+        let folders: BTreeSet<&str> = written.iter().map(WrittenFile::folder).collect();
+        let folders: Vec<Location> =
+            folders.into_iter().map(|folder| self.table.join(folder)).collect::<Result<_>>()?;
+        let listings = stream::iter(folders.clone()).map(|folder| async move { stores.children(&folder).await });
+        let listings: Vec<_> = listings.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
+        let ours = listings.into_iter().flat_map(|children| children.files);
+        let ours = ours.filter(|file| file.location.name().contains(&self.id)).map(|file| (file.location, file.size));
+        keep_exactly(stores, &self.table, ours.collect(), written).await?;
+        sync_folders(&self.table, written).await
     }
 }
 

@@ -53,7 +53,7 @@ pub struct WrittenFile {
     pub size: u64,
     pub rows: u64,
     pub partition_values: Vec<Option<String>>,
-    /// In Delta's JSON form.
+    /// In Delta's JSON form, or with field ids a JSON list of [`ChunkSummary`](super::ChunkSummary).
     pub statistics: Option<String>,
 }
 

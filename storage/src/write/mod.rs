@@ -28,7 +28,7 @@ pub use contents::{Ownership, first_file};
 pub use direct::DirectWrite;
 pub use exec::{Destination, Layout, WriteCodec, WriteExec, WrittenFile};
 pub use folder::{Commit, Existing, FolderWrite, drop_folder};
-pub use format::Encoding;
+pub use format::{ChunkSummary, Encoding};
 pub(crate) use lease::WORK_FOLDER;
 pub use manifest::settled;
 pub use takeover::WriteMark;

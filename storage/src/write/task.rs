@@ -192,10 +192,12 @@ impl Task {
         let mut values = Vec::new();
         for (field, column) in self.layout.partitions.iter().zip(self.partition_columns(batch)) {
             let value = ScalarValue::try_from_array(column, row)?;
+            // Iceberg tells the empty string from NULL.
+            let empty = (!value.is_null() && !self.layout.encoding.field_ids.is_empty()).then(String::new);
             let for_delta = self.layout.encoding.delta_statistics.is_some();
             let text = partition_text(value, &field.data_type, for_delta, self.zone).map_err(to_datafusion)?;
             path += &(hive::segment(&field.name, text.as_deref()) + "/");
-            values.push(text);
+            values.push(text.or(empty));
         }
         path += &format!("{}-c{:03}{}", self.file_stem, self.files_started, self.layout.encoding.extension());
         self.files_started += 1;

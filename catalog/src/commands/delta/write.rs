@@ -152,7 +152,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn widens(&self, from: &DataType, to: &DataType) -> bool {
+    pub(in crate::commands) fn widens(&self, from: &DataType, to: &DataType) -> bool {
         use DataType::{Array, Byte, Decimal, Double, Float, Int, Long, Map, Null, Short, Struct};
         match (from, to) {
             (Null, _) | (Byte, Short | Int | Long) | (Short, Int | Long) | (Int, Long) | (Float, Double) => true,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, StringViewArray, UInt64Array};
 use arrow::datatypes::{DataType as ArrowType, Schema, TimeUnit};
 use headrace_functions::errors::OrError;
 use headrace_functions::time::zone::Zone;
@@ -30,6 +30,8 @@ use crate::spark_schema;
 
 /// Marks the arrays that were INT96, which has a calendar of its own.
 const INT96_ZONE: &str = "+00:00";
+/// With this option, 16 fixed bytes in a string column are a UUID, as they are in an Iceberg table.
+pub const UUIDS_AS_TEXT: &str = "headrace.uuidsAsText";
 
 /// A file whose columns have been matched with those that a scan wants.
 #[derive(Clone)]
@@ -109,7 +111,9 @@ fn conformer(metadata: &ParquetMetaData, request: &Request) -> Result<Conformer>
     let general = calendar("3.0.0", "org.apache.spark.legacyDateTime", mode, PARQUET_DATETIME_REBASE.name)?;
     let mode = format.options.get("int96RebaseMode").unwrap_or(&settings.int96_rebase);
     let int96 = calendar("3.1.0", "org.apache.spark.legacyINT96", mode, PARQUET_INT96_REBASE.name)?;
-    let rebase = move |array: ArrayRef, _: &DataType| match array.data_type() {
+    let has_uuids = format.options.get(UUIDS_AS_TEXT).is_some();
+    let rebase = move |array: ArrayRef, to: &DataType| match array.data_type() {
+        ArrowType::FixedSizeBinary(16) if has_uuids && *to == DataType::String => Ok(uuid_texts(&array)),
         ArrowType::Timestamp(_, None) => Ok(array),
         ArrowType::Timestamp(_, Some(zone)) if &**zone == INT96_ZONE => int96.rebase(array),
         ArrowType::Timestamp(TimeUnit::Millisecond, zone) => general.rebase(
@@ -118,6 +122,11 @@ fn conformer(metadata: &ParquetMetaData, request: &Request) -> Result<Conformer>
         _ => general.rebase(array),
     };
     Ok(Conformer { case_sensitive: settings.case_sensitive, leaf_rule: Arc::new(rebase) })
+}
+
+fn uuid_texts(array: &ArrayRef) -> ArrayRef {
+    let uuids = array.as_fixed_size_binary().iter().map(|bytes| uuid::Uuid::from_slice(bytes?).ok());
+    Arc::new(uuids.map(|uuid| Some(uuid?.to_string())).collect::<StringViewArray>())
 }
 
 impl ParquetFile {

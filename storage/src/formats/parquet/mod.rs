@@ -21,6 +21,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, Length};
 
 pub(crate) use footer::ParquetFile;
+pub use footer::UUIDS_AS_TEXT;
 pub(super) use footer::schema;
 pub(crate) use rows::pass_rates;
 pub(super) use rows::read;

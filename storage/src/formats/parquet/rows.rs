@@ -49,7 +49,7 @@ pub(in crate::formats) async fn read(reader: Arc<Reader>, input: Input, split: S
         this.file.load_page_bounds().await?;
     }
     let deleted = match &split.deletions {
-        Some(vector) => Some(vector.load(&this.reader.runtime).await?),
+        Some(vector) => Some(vector.load(&this.reader, &split).await?),
         None => None,
     };
     let groups = this.row_groups(&split.range, &may_match, deleted.as_ref());

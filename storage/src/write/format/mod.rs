@@ -1,5 +1,6 @@
 //! How rows become the bytes of one file.
 
+mod chunks;
 mod orc;
 mod parquet;
 mod statistics;
@@ -13,12 +14,14 @@ use headrace_plan::{DataType, Error, Field, Result, Settings};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+pub use self::chunks::ChunkSummary;
 use self::orc::OrcEncoder;
 use self::parquet::ParquetEncoder;
 pub(super) use self::parquet::SAMPLE_ROWS;
 use self::text::{Records, TextEncoder};
 use super::sink::Sink;
 use crate::format::{FileFormat, Format};
+use crate::names::StoredName;
 
 /// A format with everything that tasks need to write it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +32,8 @@ pub struct Encoding {
     pub(super) time_zone: String,
     /// For a Delta table's files, how many columns get statistics.
     pub delta_statistics: Option<usize>,
+    /// For an Iceberg table's files, the ids of each column and of its parts.
+    pub field_ids: Vec<StoredName>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,7 +58,7 @@ pub(super) trait Encoder: Send {
     /// Ends the row group or stripe.
     fn flush(&mut self) -> datafusion::error::Result<()>;
 
-    /// Returns the file's Delta statistics, if they were asked for.
+    /// Returns the file's statistics, if they were asked for.
     fn finish(self: Box<Self>) -> datafusion::error::Result<Option<String>>;
 }
 
@@ -126,6 +131,7 @@ impl Encoding {
             time_zone,
             format,
             delta_statistics: None,
+            field_ids: Vec::new(),
         })
     }
 
@@ -171,9 +177,7 @@ impl Encoding {
         sample: &RecordBatch,
     ) -> datafusion::error::Result<Box<dyn Encoder>> {
         Ok(match self.format.kind {
-            Format::Parquet => {
-                Box::new(ParquetEncoder::new(sink, fields, sample, self.compression, self.delta_statistics)?)
-            }
+            Format::Parquet => Box::new(ParquetEncoder::new(sink, fields, sample, self)?),
             Format::Orc => Box::new(OrcEncoder::new(sink, fields, self.compression)?),
             Format::Csv | Format::Json | Format::Text | Format::HiveText => {
                 let records = Records::new(&self.format, fields, &self.time_zone).map_err(to_datafusion)?;

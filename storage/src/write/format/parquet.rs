@@ -9,20 +9,21 @@ mod values;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, make_array};
-use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef, IntervalUnit, Schema, SchemaRef};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef, Fields, IntervalUnit, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use datafusion::error::Result;
 use hashbrown::HashSet;
 use headrace_plan::Field;
-use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, PARQUET_FIELD_ID_META_KEY};
 use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use self::groups::GroupWriter;
 use super::statistics::DeltaStatistics;
-use super::{Compression, Encoder};
+use super::{Compression, Encoder, Encoding, chunks};
+use crate::names::StoredName;
 use crate::spark_schema::{self, PARQUET_FOOTER_KEY};
 use crate::write::sink::Sink;
 
@@ -36,18 +37,14 @@ pub(super) struct ParquetEncoder {
     /// The schema to relabel batches with, if it is not their own.
     relabelled: Option<SchemaRef>,
     statistics: Option<DeltaStatistics>,
+    has_ids: bool,
 }
 
 impl ParquetEncoder {
-    pub(super) fn new(
-        sink: Sink,
-        fields: &[Field],
-        sample: &RecordBatch,
-        compression: Compression,
-        statistics_columns: Option<usize>,
-    ) -> Result<Self> {
-        let stored: Vec<FieldRef> = sample.schema_ref().fields().iter().map(stored_field).collect();
-        let schema = Arc::new(Schema::new(stored));
+    pub(super) fn new(sink: Sink, fields: &[Field], sample: &RecordBatch, encoding: &Encoding) -> Result<Self> {
+        let (compression, statistics_columns) = (encoding.compression, encoding.delta_statistics);
+        let has_ids = !encoding.field_ids.is_empty();
+        let schema = Arc::new(Schema::new(stored_fields(sample.schema_ref().fields(), &encoding.field_ids)));
         let mut properties = WriterProperties::builder()
             .set_compression(codec(compression))
             .set_coerce_types(true)
@@ -63,7 +60,7 @@ impl ParquetEncoder {
         for (leaf, column) in leaves.columns().iter().zip(sample.columns().iter().flat_map(leaf_values)) {
             let (column, path) = (column.slice(0, column.len().min(SAMPLE_ROWS)), leaf.path().clone());
             properties = properties.set_column_dictionary_enabled(path.clone(), repeats_often(&column)?);
-            if statistics_columns.is_none() && (leaf.max_rep_level() > 0 || !bounds_can_prune(&column)) {
+            if statistics_columns.is_none() && !has_ids && (leaf.max_rep_level() > 0 || !bounds_can_prune(&column)) {
                 properties = properties.set_column_statistics_enabled(path, EnabledStatistics::None);
             }
         }
@@ -75,6 +72,7 @@ impl ParquetEncoder {
             writer: GroupWriter::new(sink, Arc::clone(&schema), options)?,
             relabelled: (schema.fields() != sample.schema_ref().fields()).then_some(schema),
             statistics: statistics_columns.map(|columns| DeltaStatistics::new(fields, columns)),
+            has_ids,
         })
     }
 }
@@ -100,6 +98,9 @@ impl Encoder for ParquetEncoder {
 
     fn finish(self: Box<Self>) -> Result<Option<String>> {
         let footer = self.writer.close()?;
+        if self.has_ids {
+            return Ok(Some(chunks::to_json(&footer)));
+        }
         Ok(self.statistics.map(|statistics| statistics.to_json(&footer)))
     }
 }
@@ -152,16 +153,26 @@ fn bounds_can_prune(sample: &ArrayRef) -> bool {
     }
 }
 
+/// `ids` is empty, or has an entry for each field.
+fn stored_fields(fields: &Fields, ids: &[StoredName]) -> Fields {
+    let own = ids.iter().map(Some).chain(std::iter::repeat(None));
+    let stored = |(field, own): (_, Option<&StoredName>)| {
+        stored_field(field, own.and_then(|own| own.id), own.map_or(&[], |own| &own.children))
+    };
+    fields.iter().zip(own).map(stored).collect()
+}
+
 /// Spark stores a year-month interval as its number of months.
-fn stored_field(field: &FieldRef) -> FieldRef {
+fn stored_field(field: &FieldRef, id: Option<i32>, parts: &[StoredName]) -> FieldRef {
     let stored = match field.data_type() {
         ArrowType::Interval(IntervalUnit::YearMonth) => ArrowType::Int32,
-        ArrowType::List(item) => ArrowType::List(stored_field(item)),
-        ArrowType::Map(entries, sorted) => ArrowType::Map(stored_field(entries), *sorted),
-        ArrowType::Struct(fields) => ArrowType::Struct(fields.iter().map(stored_field).collect()),
-        _ => return Arc::clone(field),
+        ArrowType::List(item) => ArrowType::List(Arc::clone(&stored_fields(&[Arc::clone(item)].into(), parts)[0])),
+        ArrowType::Map(entries, sorted) => ArrowType::Map(stored_field(entries, None, parts), *sorted),
+        ArrowType::Struct(fields) => ArrowType::Struct(stored_fields(fields, parts)),
+        other => other.clone(),
     };
-    Arc::new(ArrowField::new(field.name(), stored, field.is_nullable()))
+    let metadata = id.map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())).into_iter().collect();
+    Arc::new(ArrowField::new(field.name(), stored, field.is_nullable()).with_metadata(metadata))
 }
 
 /// The same buffers under a type of the same layout.
