@@ -30,6 +30,7 @@ public class Launcher {
     public static void main(String[] args) throws Exception {
         var conf = new HiveConf(HiveMetaStore.HMSHandler.class);
         var handler = HiveMetaStore.newRetryingHMSHandler(new HiveMetaStore.HMSHandler("tests", conf, false), conf);
+        org.apache.hadoop.hive.metastore.txn.TxnDbUtil.prepDb(conf);
         var socket = new TServerSocket(new InetSocketAddress("127.0.0.1", Integer.parseInt(args[0])));
         var options = new TThreadPoolServer.Args(socket).processor(new TSetIpAddressProcessor<>(handler));
         new TThreadPoolServer(options).serve();
