@@ -76,6 +76,9 @@ class Reader:
         elif block.language == "sql":
             self.save("example.sql", block.text)
             self.sh("headrace submit example.sql")
+        elif block.language == "python" and "seeknal.pipeline" in block.text:
+            self.save("seeknal/pipelines/example.py", block.text)
+            self.sh("headrace apply")
         elif block.language == "python":
             self.python += block.text
         elif block.language == "yaml":
@@ -129,6 +132,11 @@ def test_the_examples_run(page, tmp_path):
         for block in blocks(page):
             reader.follow(block)
         reader.finish()
+
+
+def test_the_binary_carries_the_pipeline_builder(tmp_path):
+    with Shell(tmp_path) as shell:
+        assert "|amount|" in shell.output("cd examples/medallion; headrace submit job.py")
 
 
 def prose(page):

@@ -129,7 +129,7 @@ MISTAKES = [
     (stage("filter amount > 1"), 2, "must be a mapping", "- filter: amount > 0"),
     (stage("filter: amont > 1"), 2, "filter on line 5", "mean `amount`?"),
     (stage("filter: amount > {floor}"), 2, "Nothing binds", "--param floor=VALUE"),
-    (stage("filter: amount > 1\n    select: [amount]"), 2, "`select` is not known", "Start each stage with `- `"),
+    (stage("filter: amount > 1\n    select: [amount]"), 2, "`select` is not known", "each start with `- `"),
     (stage("drop: amount, status"), 2, "line 5", "drop: [amount, status]"),
     (stage("add_column: amount * 2"), 2, "must be a mapping", "{name: gross, expr:"),
     (stage("rename: [a, b]"), 2, "must be a mapping", "{old: new}"),

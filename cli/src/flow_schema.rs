@@ -38,7 +38,6 @@ pub fn schema() -> Value {
         "definitions": {
             // The reader takes a null for a missing key. The message is an extension that YAML editors know.
             "unknown": {"type": "null", "errorMessage": "This key is not known here."},
-            "inert": {"doNotSuggest": true},
         },
     });
     with(with(head, mapping(&words.flow_keys, &parts)), tail)
@@ -86,8 +85,8 @@ fn mapping(keys: &[&str], parts: &Value) -> Value {
 
 /// Accepts keys that exports carry, without offering them.
 fn allow(mapping: &mut Value, inert: &[&str]) {
-    for key in inert {
-        mapping["properties"][key] = json!({"$ref": "#/definitions/inert"});
+    if !inert.is_empty() {
+        mapping["patternProperties"] = json!({format!("^({})$", inert.join("|")): {}});
     }
 }
 

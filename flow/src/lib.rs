@@ -126,9 +126,12 @@ pub async fn translate(
     Ok(Flow { name, statement: output.statement(pipeline.into_result(), &selection, inspector).await? })
 }
 
-/// The `name` of the Flow in `text`.
+/// The `name` of the Flow in `text`. Other kinds of file have a name too, but no input.
 pub fn name_of(text: &str) -> Result<String> {
-    top_level(&yaml::parse(text)?)?.name("name")
+    let root = yaml::parse(text)?;
+    let flow = top_level(&root)?;
+    let name = flow.name("name")?;
+    flow.need("input").map(|_| name)
 }
 
 fn top_level(root: &Node) -> Result<Fields<'_>> {

@@ -46,7 +46,9 @@ impl<'a> Shape<'a> {
     fn spelt_out(stage: Item<'a>, dialect: Dialect) -> Result<Option<Self>> {
         let fields = stage.mapping()?;
         if let Some(class) = stages::SHORT_FORMS.iter().find(|class| fields.get(class.name).is_some()) {
-            fields.only(class.params, LABELS).map_err(|error| advising(error, "Start each stage with `- `."))?;
+            fields
+                .only(class.params, LABELS)
+                .map_err(|error| advising(error, "Separate stages each start with `- `."))?;
             return Ok(Some(Self { class, params: stage, inert: LABELS, aggregators: None }));
         }
         let Some(name) = CLASS_KEYS.iter().find_map(|key| fields.get(key)) else { return Ok(None) };
