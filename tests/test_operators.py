@@ -48,7 +48,7 @@ def test_aggregates_over_long_partitions(embedded, keys, rows):
     ]
     frames += ["ORDER BY id ROWS BETWEEN 9001 PRECEDING AND 9000 PRECEDING"]
     for frame in frames:
-        calls = ["count(*)", "count(b)", "sum(x)", "sum(real)", "avg(x)", "sum(money)", "min(day)", "max(x)"]
+        calls = ["count(*)", "count(b)", "sum(x)", "sum(real)", "avg(real)", "sum(money)", "min(day)", "max(x)"]
         columns = ", ".join(f"{call} OVER ({keys} {frame}) AS c{n}" for n, call in enumerate(calls))
         query = (
             f"SELECT * FROM (SELECT id, {columns} FROM t) WHERE id < 50 OR id % 97 = 0 OR id > {rows - 5} ORDER BY id"
