@@ -129,3 +129,12 @@ def test_a_range_in_shares_has_each_number_once(headrace, bounds):
 
 def test_a_limit_takes_the_start_of_a_range(headrace):
     assert headrace.rows("SELECT * FROM range(50000000) LIMIT 2") == [(0,), (1,)]
+
+
+def test_a_bound_that_is_computed_from_constants_reaches_the_scan(embedded):
+    embedded.run("sql", "-e", "CREATE TABLE t USING parquet AS SELECT id, DATE '2020-01-01' + int(id) d FROM range(99)")
+    query = "SELECT count(*) FROM range(50) r, t WHERE r.id % 2 = 0 AND r.id = t.id AND d <= CAST('{}' AS DATE) + INTERVAL 9 DAYS"
+    plan = embedded.run("sql", "-e", query.format("2020-01-01"), "--explain").stdout
+    assert 'filters=[d <= Date32("2020-01-10")]' in plan
+    assert embedded.rows(query.format("2020-01-01")) == [(5,)]
+    assert embedded.rows("SELECT count(*) FROM t WHERE id < 0 AND d <= CAST('no date' AS DATE)") == [(0,)]

@@ -8,7 +8,7 @@
 use std::ops::Not;
 
 use arrow::datatypes::DataType as ArrowType;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::{conjunction, split_binary, split_conjunction_owned};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator, binary_expr, cast};
 use headrace_plan::{DataType, Dialect, Result};
@@ -139,7 +139,16 @@ fn may_join(left: &Expr, operator: Operator, right: &Expr) -> bool {
 
 /// Whether it calls a kernel that fails on values that users guard against.
 pub fn is_raising(expr: &Expr) -> bool {
-    any_function(expr, &|udf| udf.is_some_and(KernelUdf::is_raising))
+    let visit = |node: &Expr| {
+        let Expr::ScalarFunction(call) = node else { return Ok(TreeNodeRecursion::Continue) };
+        if !KernelUdf::of(&call.func).is_some_and(KernelUdf::is_raising) {
+            return Ok(TreeNodeRecursion::Continue);
+        }
+        // A constant that has a value, as a date plus some days, needs no guard, which would keep its term from the scan.
+        let has_value = matches!(Typed::new(node.clone(), DataType::Null, true).constant(), Ok(Some(_)));
+        Ok(if has_value { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Stop })
+    };
+    !matches!(expr.apply(visit), Ok(TreeNodeRecursion::Continue))
 }
 
 type Test = fn(&Expr) -> bool;
@@ -156,10 +165,5 @@ fn raises_or_overflows(expr: &Expr) -> bool {
 
 /// Whether evaluating it in rows that do not need it can do no harm, and costs little.
 pub(crate) fn is_harmless(expr: &Expr) -> bool {
-    !any_function(expr, &|_| true)
-}
-
-fn any_function(expr: &Expr, test: &dyn Fn(Option<&KernelUdf>) -> bool) -> bool {
-    expr.exists(|node| Ok(matches!(node, Expr::ScalarFunction(call) if test(KernelUdf::of(&call.func)))))
-        .unwrap_or(true)
+    matches!(expr.exists(|node| Ok(matches!(node, Expr::ScalarFunction(_)))), Ok(false))
 }
