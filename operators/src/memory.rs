@@ -47,3 +47,17 @@ pub(crate) fn set_aside(context: &TaskContext, reservation: &MemoryReservation) 
     reservation.resize(4 * part);
     part
 }
+
+/// Asks for the cache line of a byte that will soon be used. The processor foresees neither short chunks nor the
+/// slots of a table.
+#[inline(always)]
+pub(crate) fn prefetch(bytes: &[u8], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever its address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(bytes.as_ptr().wrapping_add(index).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (bytes, index);
+}

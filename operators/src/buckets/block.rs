@@ -100,17 +100,3 @@ pub(super) fn read_note(block: &Buffer) -> Option<(u32, Buffer)> {
     let shard = block.strip_prefix(&[0; 4])?.first_chunk()?;
     Some((u32::from_le_bytes(*shard), block.slice(8)))
 }
-
-/// Asks for the cache line of a byte that will soon be used. Chunks are too short and too many for the
-/// processor to foresee.
-#[inline(always)]
-pub(super) fn prefetch(bytes: &[u8], index: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, whatever its address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(bytes.as_ptr().wrapping_add(index).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (bytes, index);
-}

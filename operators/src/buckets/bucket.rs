@@ -7,10 +7,11 @@ use arrow::array::{ArrayRef, BinaryViewArray};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use datafusion::common::Result;
 
-use super::block::{CACHE_LINE, PADDING, prefetch};
+use super::block::{CACHE_LINE, PADDING};
 use super::spill::Extent;
 use super::store::{Block, BlockColumn, Content, Shard, split};
 use crate::columns::{Domain, INLINE_BYTES, Slot, Vector, Words, views_over};
+use crate::memory::prefetch;
 
 /// A bucket that is streamed is read this much at a time, which leaves most of the cache to others.
 pub(crate) const PIECE_BYTES: usize = 256 << 10;

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BinaryViewArray};
 use datafusion::common::{Result, resources_err};
 
-use super::block::{CACHE_LINE, ColumnHeader, Header, PADDING, prefetch, write_note};
+use super::block::{CACHE_LINE, ColumnHeader, Header, PADDING, write_note};
 use super::{RANGES, Shape};
 use crate::columns::{Domain, Form, Packing, SEED, Scale, Span, StringTable, Strings, Vector, Words, mix};
+use crate::memory::prefetch;
 
 /// Enough that a bucket of a hundred million rows fits the cache, and few enough that scattering does.
 const BUCKETS: usize = 2048;

@@ -6,11 +6,14 @@ use arrow::array::BinaryViewArray;
 
 use super::strings::{clear_slots, rebuild_slots};
 use super::{Packing, Span, StringTable, Vector, Words, mix};
+use crate::memory::prefetch;
 
 /// Differs from the seed that chose the bucket, whose keys would otherwise crowd together.
 const TABLE_SEED: u64 = 0x1319_8a2e_0370_7344;
 /// The table makes room for this many new keys at a time.
 const STEP_ROWS: usize = 4096;
+/// A lookup asks for its slot this many rows ahead, and for the key in that slot half as many.
+const ROWS_AHEAD: usize = 32;
 
 /// What a key column may hold.
 #[derive(Debug, Clone)]
@@ -111,10 +114,27 @@ impl Grouper {
         for words in packed.chunks_exact(rows.max(1)) {
             hashes.iter_mut().zip(words).for_each(|(hash, &word)| *hash = mix(*hash, word));
         }
-        let group = |(row, hash): (usize, u64)| {
-            search(&self.slots, &self.keys, width, hash, |index| packed[index * rows + row]).unwrap_or(self.groups)
-        };
-        hashes.into_iter().enumerate().map(group).collect()
+        match width {
+            1 => self.look_up(1, &hashes, &packed),
+            2 => self.look_up(2, &hashes, &packed),
+            width => self.look_up(width, &hashes, &packed),
+        }
+    }
+
+    #[inline(always)]
+    fn look_up(&self, width: usize, hashes: &[u64], packed: &[u64]) -> Vec<usize> {
+        let (slots, keys, rows) = (&self.slots[..], &self.keys[..], hashes.len());
+        let slot = |row: usize| hashes[row.min(rows - 1)] as usize & (slots.len() - 1);
+        let mut groups = vec![0; rows];
+        for (row, group) in groups.iter_mut().enumerate() {
+            prefetch(bytemuck::cast_slice(slots), slot(row + ROWS_AHEAD) * 4);
+            prefetch(
+                bytemuck::cast_slice(keys),
+                slots[slot(row + ROWS_AHEAD / 2)].saturating_sub(1) as usize * width * 8,
+            );
+            *group = search(slots, keys, width, hashes[row], |index| packed[index * rows + row]).unwrap_or(self.groups);
+        }
+        groups
     }
 
     #[inline(always)]

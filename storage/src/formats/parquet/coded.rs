@@ -168,14 +168,30 @@ impl CodedChunk {
 
 /// Moves `codes`, which end in eight more than are used, to the rows that have a value, and gives the others `null`.
 fn spaced(codes: &[u32], nulls: &NullBuffer, null: u32) -> Vec<u32> {
-    let (mut groups, mut next) = (Vec::with_capacity(nulls.len().div_ceil(8)), 0);
-    let mut candidates = [null; 16];
-    groups.extend(nulls.inner().sliced()[..nulls.len().div_ceil(8)].iter().map(|&flags| {
-        candidates[..8].copy_from_slice(&codes[next..next + 8]);
+    let (mut next, flags) = (0, nulls.inner().sliced());
+    let groups = flags[..nulls.len().div_ceil(8)].iter().map(move |&flags| {
+        let group = codes[next..].first_chunk().map_or([null; 8], |next| spread(*next, flags, null));
         next += flags.count_ones() as usize;
-        SOURCES[usize::from(flags)].map(|source| candidates[usize::from(source) % 16])
-    }));
-    groups.into_flattened()
+        group
+    });
+    groups.collect::<Vec<_>>().into_flattened()
+}
+
+/// Gives the rows whose flag is set the first of `codes`, in order.
+#[inline]
+fn spread(codes: [u32; 8], flags: u8, null: u32) -> [u32; 8] {
+    let sources = SOURCES[usize::from(flags)];
+    #[cfg(all(target_arch = "x86_64", target_feature = "avx2"))]
+    // SAFETY: the build has AVX2, and any 32 bytes are both a vector and eight integers.
+    unsafe {
+        use std::arch::x86_64::*;
+        let sources = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(i64::from_le_bytes(sources)));
+        let moved = _mm256_permutevar8x32_epi32(std::mem::transmute::<[u32; 8], __m256i>(codes), sources);
+        let is_null = _mm256_cmpeq_epi32(sources, _mm256_set1_epi32(8));
+        std::mem::transmute::<__m256i, [u32; 8]>(_mm256_blendv_epi8(moved, _mm256_set1_epi32(null as i32), is_null))
+    }
+    #[cfg(not(all(target_arch = "x86_64", target_feature = "avx2")))]
+    sources.map(|source| codes.get(usize::from(source)).copied().unwrap_or(null))
 }
 
 /// Some of a dictionary's values, in the column's type.

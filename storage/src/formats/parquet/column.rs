@@ -166,10 +166,10 @@ fn look_up(dictionary: &ArrayRef, codes: &UInt32Array, rows: &Rows) -> Result<Ar
     fn gather<T: ArrowNativeType>(values: &[T], codes: &[u32], rows: &Rows) -> ScalarBuffer<T> {
         // A NULL's code is past the end.
         let Some(last) = values.len().checked_sub(1) else { return Vec::new().into() };
-        let value = |code: u32| values[last.min(code as usize)];
+        let value = move |code: u32| values[last.min(code as usize)];
         match rows {
-            Rows::Run(run) => codes[run.clone()].iter().map(|&code| value(code)).collect::<Vec<_>>().into(),
-            Rows::Listed(rows) => rows.iter().map(|&row| value(codes[row as usize])).collect::<Vec<_>>().into(),
+            Rows::Run(run) => codes[run.clone()].iter().map(move |&code| value(code)).collect::<Vec<_>>().into(),
+            Rows::Listed(rows) => rows.iter().map(move |&row| value(codes[row as usize])).collect::<Vec<_>>().into(),
         }
     }
     if dictionary.null_count() > 0 {
