@@ -35,15 +35,22 @@ class Result:
 def tables(results: list[Result], options: Options) -> str:
     by_job = {(result.engine, result.kind): result for result in results}
     versions = {result.engine: result.version for result in results if result.version}
+    spoilt = {result.kind for result in results if result.fault}
+    # The kinds of each mean. A wrong answer leaves its engine without the first.
+    means = {"geometric mean": options.kinds}
+    if spoilt and (sound := [kind for kind in options.kinds if kind not in spoilt]):
+        means[f"without {', '.join(kind for kind in options.kinds if kind in spoilt)}"] = sound
 
     def table(title: str, value: Callable[[Result], float | None], has_mean: bool) -> str:
-        columns = [[title, *options.kinds, *(["geometric mean"] if has_mean else [])]]
+        columns = [[title, *options.kinds, *(means if has_mean else [])]]
         for engine in options.engines:
             jobs = [by_job.get((engine, kind)) for kind in options.kinds]
             values = [value(job) if job and not job.fault else None for job in jobs]
             cells = ["failed" if job and job.fault else cell(each) for job, each in zip(jobs, values, strict=True)]
             heading = f"{engine} {versions.get(engine, '')}".strip()
-            columns.append([heading, *cells, *([cell(mean(values))] if has_mean else [])])
+            by_kind = dict(zip(options.kinds, values, strict=True))
+            averages = [cell(mean([by_kind[kind] for kind in kinds])) for kinds in means.values() if has_mean]
+            columns.append([heading, *cells, *averages])
         return markdown([list(row) for row in zip(*columns, strict=True)])
 
     def speed_table(baseline: str) -> str:
@@ -76,7 +83,7 @@ def verdict(results: list[Result]) -> str:
 
 
 def cell(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
+    return "-" if value is None else f"{value:.{3 if value < 0.1 else 2}f}"
 
 
 def mean(values: list[float | None]) -> float | None:
