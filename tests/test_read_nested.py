@@ -26,8 +26,10 @@ QUERIES = [
     "SELECT s.a FROM (SELECT DISTINCT s FROM t)",
     "SELECT items.sku, items.size.h FROM t",
     "SELECT item.size.w FROM (SELECT explode_outer(items) AS item FROM t)",
+    "SELECT s.a, item FROM t LATERAL VIEW explode(items) AS item WHERE item.sku > 2",
+    "SELECT sku, size.h FROM t LATERAL VIEW inline(items)",
     "SELECT s.a FROM t LATERAL VIEW explode(s.list) AS n",
-    "SELECT items[0].note, items.sku, transform(s.list, n -> n + s.deep.x) FROM t",
+    "SELECT get(items, 0).note, items.sku, transform(s.list, n -> n + s.deep.x) FROM t",
     "SELECT to_json(s), s.a FROM t",
 ]
 

@@ -166,15 +166,17 @@ impl Cursor<'_> {
     #[inline]
     fn full_date_and_time(&mut self) -> Option<(i64, i64)> {
         let text: &[u8; 19] = self.0.as_bytes().first_chunk()?;
-        let pairs = [0, 2, 5, 8, 11, 14, 17].map(|at| [text[at].wrapping_sub(b'0'), text[at + 1].wrapping_sub(b'0')]);
-        let greatest_digit = pairs.iter().fold(0, |most, [tens, ones]| most.max(*tens).max(*ones));
-        let [century, year, month, day, hour, minute, second] =
-            pairs.map(|[tens, ones]| i64::from(tens) * 10 + i64::from(ones));
+        let pair = |at: usize| {
+            let (tens, ones) = (text[at].wrapping_sub(b'0'), text[at + 1].wrapping_sub(b'0'));
+            (tens < 10 && ones < 10).then(|| i64::from(tens * 10 + ones))
+        };
+        let (year, month, day) = (pair(0)? * 100 + pair(2)?, pair(5)?, pair(8)?);
+        let (hour, minute, second) = (pair(11)?, pair(14)?, pair(17)?);
         let has_marks = [text[4], text[7], text[13], text[16]] == *b"--::" && matches!(text[10], b' ' | b'T');
-        if !has_marks || greatest_digit > 9 || hour > 23 || minute > 59 || second > 59 {
+        if !has_marks || hour > 23 || minute > 59 || second > 59 {
             return None;
         }
-        let days = Civil::new(century * 100 + year, month, day)?.to_days();
+        let days = Civil::new(year, month, day)?.to_days();
         self.0 = &self.0[text.len()..];
         let fraction = if self.eat('.') { self.fraction() } else { 0 };
         Some((days, hour * MICROS_PER_HOUR + minute * MICROS_PER_MINUTE + second * MICROS_PER_SECOND + fraction))

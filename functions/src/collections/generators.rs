@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::logical_expr::Expr;
 use headrace_plan::{DataType, Error, Result, StructField};
 
 use super::arrays::row_structs;
@@ -10,6 +11,7 @@ use super::lists::Lists;
 use super::maps::entry_struct;
 use super::structs::make_struct;
 use crate::errors::mismatch;
+use crate::kernel::KernelUdf;
 use crate::types::sql_name;
 use crate::{Args, Call, Family, Function, Kernel, MANY, Typed};
 
@@ -50,6 +52,13 @@ pub(crate) fn explode(mut call: Call, name: &str, with_position: bool) -> Result
         fields.insert(0, StructField { name: "pos".to_owned(), data_type: DataType::Int });
     }
     call.run(if with_position { &POSEXPLODE } else { &EXPLODE }, DataType::array(DataType::Struct(fields)))
+}
+
+/// The array that `expr` explodes, if it does. Each element becomes the only field of a row.
+pub fn as_exploded_array(expr: &Expr) -> Option<&Expr> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let kernel = KernelUdf::of(&call.func).filter(|kernel| kernel.is(&EXPLODE))?;
+    call.args.first().filter(|_| matches!(kernel.setup().arguments.as_slice(), [DataType::Array(_)]))
 }
 
 fn rows(args: &Args, positions: fn(&Lists) -> Option<ArrayRef>) -> Result<ArrayRef> {

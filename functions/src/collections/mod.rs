@@ -5,7 +5,7 @@
 //! is written once for every element type.
 
 pub(crate) mod arrays;
-pub(crate) mod generators;
+pub mod generators;
 pub(crate) mod lambdas;
 pub(crate) mod lists;
 mod lookup;

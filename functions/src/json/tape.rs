@@ -270,9 +270,14 @@ impl Parser<'_> {
     /// The next byte that is not white space or in a comment.
     #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
+        let byte = self.byte()?;
+        if byte > b' ' && byte != b'/' { Some(byte) } else { self.peek_past_blanks() }
+    }
+
+    #[inline(never)]
+    fn peek_past_blanks(&mut self) -> Option<u8> {
         loop {
             match self.byte()? {
-                byte @ (b'"' | b',' | b'0'..) => return Some(byte),
                 b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
                 b'/' if self.syntax.comments && self.skip_comment().is_some() => {}
                 byte => return Some(byte),
@@ -308,10 +313,17 @@ impl Parser<'_> {
     fn value(&mut self, depth: usize) -> Option<()> {
         match self.peek()? {
             b'"' => self.string(b'"'),
+            b'0'..=b'9' => self.number(depth),
+            other => self.rarer_value(other, depth),
+        }
+    }
+
+    #[inline(never)]
+    fn rarer_value(&mut self, first: u8, depth: usize) -> Option<()> {
+        match first {
             b'{' => self.container(Kind::Object, b'}', depth + 1),
             b'[' => self.container(Kind::Array, b']', depth + 1),
             b'\'' if self.syntax.single_quotes => self.string(b'\''),
-            b'0'..=b'9' => self.number(depth),
             b'-' if self.text.as_bytes().get(self.at + 1)?.is_ascii_digit() => self.number(depth),
             _ => self.word(),
         }

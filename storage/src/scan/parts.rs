@@ -12,6 +12,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use headrace_functions::access::as_field;
+use headrace_functions::collections::generators::as_exploded_array;
 use headrace_functions::types::contains;
 use headrace_plan::DataType;
 
@@ -142,20 +143,17 @@ fn note(expr: &Expr, parts: Parts, uses: &mut Uses) -> Result<()> {
     expr.apply(&mut visit).map(drop)
 }
 
-/// If `expr` is a column or a field of one at any depth, the parts of the column that its own `parts` are.
-fn taken_from_column(mut expr: &Expr, parts: Parts) -> Option<(Column, Parts)> {
-    let mut path = Vec::new();
-    loop {
-        expr = match expr {
-            Expr::Column(column) => {
-                return Some((column.clone(), parts.iter().map(|rest| [&path[..], rest].concat()).collect()));
-            }
-            Expr::Alias(alias) => &alias.expr,
-            _ => {
-                let (base, position) = as_field(expr)?;
-                path.insert(0, position);
-                base
-            }
-        };
+/// If `expr` only picks from a column, the parts of the column that its own `parts` are.
+fn taken_from_column(expr: &Expr, parts: Parts) -> Option<(Column, Parts)> {
+    if let Some((base, position)) = as_field(expr) {
+        return taken_from_column(base, parts.iter().map(|path| [&[position], path.as_slice()].concat()).collect());
+    }
+    if let Some(array) = as_exploded_array(expr) {
+        return taken_from_column(array, parts.iter().map(|path| path.iter().skip(1).copied().collect()).collect());
+    }
+    match expr {
+        Expr::Column(column) => Some((column.clone(), parts)),
+        Expr::Alias(alias) => taken_from_column(&alias.expr, parts),
+        _ => None,
     }
 }
