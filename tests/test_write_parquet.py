@@ -74,3 +74,10 @@ def test_bounds_leave_out_nan(embedded):
     bounds = pq.read_metadata(file).row_group(0).column(0).statistics
     assert (bounds.min, bounds.max, bounds.null_count) == (1, 7, 3)
     assert embedded.rows("SELECT count(*) FROM t WHERE x > 100") == [(3,)]
+
+
+def test_files_that_are_not_synced_are_whole(headrace):
+    headrace.run(
+        "sql", "-e", "CREATE TABLE t USING parquet AS SELECT * FROM range(99999)", conf={"headrace.write.sync": "false"}
+    )
+    assert headrace.rows("SELECT count(*), max(id) FROM t") == [(99999, 99998)]

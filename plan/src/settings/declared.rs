@@ -45,6 +45,8 @@ declare! {
     ORC_COMPRESSION: "spark.sql.orc.compression.codec", Text, Some("zstd");
     /// How long a write to a store may show no sign of life before the next write clears its files.
     WRITE_LEASE_SECONDS: "headrace.write.leaseSeconds", Number, Some("600");
+    /// Whether local data files reach the disk before their commit. If not, as in Spark, a power cut can damage a committed table.
+    WRITE_SYNC: "headrace.write.sync", Flag, Some("true");
     /// Whether `VACUUM` refuses to keep less than the table's retention period.
     VACUUM_RETENTION_CHECK: "spark.databricks.delta.retentionDurationCheck.enabled", Flag, Some("true");
     /// Whether writes to a Delta table may add columns, as with the option `mergeSchema`.

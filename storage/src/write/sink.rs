@@ -38,6 +38,7 @@ struct Pending {
 pub(super) struct Output {
     sink: Sink,
     target: Target,
+    syncs: bool,
 }
 
 enum Target {
@@ -72,7 +73,7 @@ impl Write for Sink {
 }
 
 impl Output {
-    pub(super) fn create(folder: &Location, relative: &str, runtime: &RuntimeEnv) -> Result<Self> {
+    pub(super) fn create(folder: &Location, relative: &str, syncs: bool, runtime: &RuntimeEnv) -> Result<Self> {
         folder.join(relative).and_then(|file| crate::confinement::check(&file)).map_err(to_datafusion)?;
         let (file, target) = match folder.local_path() {
             Some(root) => {
@@ -87,7 +88,7 @@ impl Output {
                 (None, Target::Remote(Some(Box::new(upload.with_max_concurrency(PARTS_IN_FLIGHT)))))
             }
         };
-        Ok(Self { sink: Sink(Arc::new(Mutex::new(Pending { bytes: Vec::new(), file, size: 0 }))), target })
+        Ok(Self { sink: Sink(Arc::new(Mutex::new(Pending { bytes: Vec::new(), file, size: 0 }))), target, syncs })
     }
 
     pub(super) fn sink(&self) -> Sink {
@@ -111,7 +112,7 @@ impl Output {
     pub(super) async fn advance(&mut self) -> Result<()> {
         let size = self.size();
         match &mut self.target {
-            Target::Local { file, synced, syncing, .. } if size >= *synced + SYNC_BYTES => {
+            Target::Local { file, synced, syncing, .. } if self.syncs && size >= *synced + SYNC_BYTES => {
                 let (file, earlier) = (Arc::clone(file), syncing.take());
                 *synced = size;
                 *syncing = Some(SpawnedTask::spawn(async move {
@@ -128,7 +129,7 @@ impl Output {
         Ok(())
     }
 
-    /// Makes the file whole and durable, and returns its size.
+    /// Makes the file whole, and durable if it `syncs`, and returns its size.
     pub(super) async fn finish(mut self) -> Result<u64> {
         let rest = std::mem::take(&mut self.sink.0.lock().bytes);
         match &mut self.target {
@@ -136,7 +137,7 @@ impl Output {
                 let file = Arc::clone(file);
                 (&*file).write_all(&rest)?;
                 finish_sync(syncing.take()).await?;
-                finish_sync(Some(SpawnedTask::spawn_blocking(move || file.sync_data()))).await?;
+                finish_sync(self.syncs.then(|| SpawnedTask::spawn_blocking(move || file.sync_data()))).await?;
                 *path = None;
             }
             Target::Remote(upload) => {

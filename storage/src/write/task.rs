@@ -201,7 +201,8 @@ impl Task {
         }
         path += &format!("{}-c{:03}{}", self.file_stem, self.files_started, self.layout.encoding.extension());
         self.files_started += 1;
-        OpenFile::create(&self.destination, path, values, &self.context.runtime_env()).map_err(|e| self.explain(e))
+        OpenFile::create(&self.destination, path, values, &self.layout, &self.context.runtime_env())
+            .map_err(|e| self.explain(e))
     }
 
     async fn finish_open_files(&mut self) -> Result<()> {
@@ -250,8 +251,14 @@ impl Task {
 }
 
 impl OpenFile {
-    fn create(to: &Destination, path: String, values: Vec<Option<String>>, runtime: &RuntimeEnv) -> Result<Self> {
-        let output = Output::create(&to.folder, &path, runtime)?;
+    fn create(
+        to: &Destination,
+        path: String,
+        values: Vec<Option<String>>,
+        layout: &Layout,
+        runtime: &RuntimeEnv,
+    ) -> Result<Self> {
+        let output = Output::create(&to.folder, &path, layout.encoding.syncs, runtime)?;
         let entry = WrittenFile { path, size: 0, rows: 0, partition_values: values, statistics: None };
         Ok(Self { entry, output, sample: Vec::new(), encoder: None })
     }
@@ -327,7 +334,7 @@ pub async fn write_placeholder(
 ) -> headrace_plan::Result<WrittenFile> {
     let layout = Layout { data: [layout.data.as_slice(), &layout.partitions].concat(), ..layout.clone() };
     let path = format!("{}part-00000-{}{PLACEHOLDER_MARK}{}", to.prefix, to.write_id, layout.encoding.extension());
-    OpenFile::create(to, path, Vec::new(), runtime).or_error()?.finish(&layout).await.or_error()
+    OpenFile::create(to, path, Vec::new(), &layout, runtime).or_error()?.finish(&layout).await.or_error()
 }
 
 /// Whether a file of this name was made by [`write_placeholder`].

@@ -9,7 +9,7 @@ mod text;
 use arrow::array::RecordBatch;
 use headrace_functions::errors::to_datafusion;
 use headrace_functions::types::{contains, sql_name};
-use headrace_plan::settings::{MAX_RECORDS_PER_FILE, ORC_COMPRESSION, PARQUET_COMPRESSION};
+use headrace_plan::settings::{MAX_RECORDS_PER_FILE, ORC_COMPRESSION, PARQUET_COMPRESSION, WRITE_SYNC};
 use headrace_plan::{DataType, Error, Field, Result, Settings};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,7 @@ pub struct Encoding {
     compression: Compression,
     pub(super) max_rows: Option<u64>,
     pub(super) time_zone: String,
+    pub(super) syncs: bool,
     /// For a Delta table's files, how many columns get statistics.
     pub delta_statistics: Option<usize>,
     /// For an Iceberg table's files, the ids of each column and of its parts.
@@ -129,6 +130,7 @@ impl Encoding {
             compression: Compression::chosen(&format, settings)?,
             max_rows: u64::try_from(max_rows).ok().filter(|rows| *rows > 0),
             time_zone,
+            syncs: settings.flag(&WRITE_SYNC),
             format,
             delta_statistics: None,
             field_ids: Vec::new(),
