@@ -60,6 +60,7 @@ MISTAKES = [
     (f"{SELECT} --conf spark.sql.ansi.enabled", 2, "--conf", "NAME=VALUE"),
     (f"{SELECT} --conf spark.sql.ansi.enabled=no", 2, "not `no`", "true or false"),
     (f"{SELECT} --conf spark.sql.ansi.enable=false", 2, "does not support", "mean `spark.sql.ansi.enabled`?"),
+    (f"{SELECT} --conf spark.sql.legacy.timeParserPolicy=LEGACY", 2, "only with the value", "Leave it out if"),
     (f"{SELECT} --conf sprak.sql.ansi.enabled=false", 0, "only defines a variable", "`spark.sql.ansi.enabled`?"),
     (f"{SELECT} --conf fs.s3a.endpoint.region=x", 0, "only defines", "`spark.hadoop.fs.s3a.endpoint.region`?"),
     (f"{SELECT} --conf spark.sql.session.timeZone=Mars", 2, "`Mars` is invalid", "America/Los_Angeles"),
@@ -99,6 +100,13 @@ MISTAKES = [
     (sql("SELECT CAST('x' AS INT)"), 1, "[CAST_INVALID_INPUT]", "try_cast"),
     (sql("SELECT * FROM csv.`order.csv`"), 2, "does not exist", "mean `orders.csv`?"),
     (sql("SELECT * FROM csv.`hdfs:///a`"), 2, "cannot reach `hdfs://`", "s3://"),
+    (sql("SELECT amount FROM csv.`orders.csv`"), 2, "no column named `amount`", "option `header`"),
+    (sql("SELECT * FROM 'orders.csv'"), 2, "expected a table", "with backticks"),
+    (sql("SELECT 1\nSELECT 2"), 2, "line 2, column 1", "semicolons"),
+    (sql("SELECT \u2018a\u2019"), 2, "Syntax error", "straight quotes"),
+    (sql("SELECT strftime(now(), '%Y')"), 2, "no function named `strftime`", "DuckDB's"),
+    (sql("SELECT CAST(1 AS INTEGR)"), 2, "no data type", "mean `integer`?"),
+    (sql("SELECT to_date('2024-01-01', 'YYYY-MM-DD')"), 1, "week-based", "the year is `yyyy`"),
     # YAML
     (given("\n\tkind: csv"), 2, "line 3", "Indent with spaces"),
     (given("\n  kind: csv\n   value: a"), 2, "line 4", "Check the indent"),
@@ -146,6 +154,7 @@ MISTAKES = [
     ("headrace submit examples/project", 2, "is a folder", "run `headrace apply`"),
     ("headrace submit examples/project/seeknal.yml", 2, "`input` is missing", "run `headrace apply`"),
     (flow("tables:\n\tlanding: {}", "--timeslice 2023-07-30"), 2, "line 2", "Indent with spaces"),
+    ("headrace submit examples/medallion/pipeline.yaml", 1, "No file matches", "starts at the working folder"),
     ("headrace apply", 2, "no project here", "seeknal.yml"),
     ("cd examples/project; headrace repl -e 'FROM transform.spend'", 2, "no results yet", "`headrace apply`"),
     ("cd examples/project; headrace apply -n transform.spnd", 2, "transform.spnd", "mean `transform.spend`?"),
@@ -158,6 +167,9 @@ KEYS = f"AWS_ACCESS_KEY_ID={ACCESS_KEY} AWS_SECRET_ACCESS_KEY={SECRET_KEY}"
 # The variables, the bucket, and then as above.
 S3_MISTAKES = [
     ("", "lake", 2, "no credentials", "Set AWS_ACCESS_KEY_ID"),
+    (KEYS.split()[0], "lake", 2, "no credentials", "AWS_SECRET_ACCESS_KEY"),
+    (KEYS, "pond", 1, "`pond` does not exist", "Check its name"),
+    (f"{KEYS} AWS_ENDPOINT_URL=http://$CLOSED", "lake", 1, "cannot be reached", "Check the endpoint"),
     (f"{KEYS}x", "lake", 1, "refused access", "Check the credentials"),
 ]
 

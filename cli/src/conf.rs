@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use headrace_flow::advising;
 use headrace_plan::settings::Effect;
-use headrace_plan::{Error, Result, Settings};
+use headrace_plan::{Error, ErrorKind, Result, Settings};
 use java_properties::PropertiesIter;
 
 use crate::args::ConfArgs;
@@ -22,7 +23,11 @@ pub fn gather(args: &ConfArgs, inert_flags: Vec<String>) -> Result<Settings> {
     let mut settings = Settings::default();
     let mut inert = inert_flags;
     for (name, value) in pairs {
-        if settings.set(&name, &value)? == Effect::None && ![MASTER, APP_NAME, DEPLOY_MODE].contains(&name.as_str()) {
+        let effect = settings.set(&name, &value).map_err(|error| match error.kind {
+            ErrorKind::Unsupported => advising(error, "Leave it out if the job does not depend on it."),
+            _ => error,
+        })?;
+        if effect == Effect::None && ![MASTER, APP_NAME, DEPLOY_MODE].contains(&name.as_str()) {
             inert.push(name);
         } else if let Some(meant) = with_sparks_prefix(&name, &value) {
             eprintln!("`{name}` only defines a variable. Did you mean the setting `{meant}`?");
