@@ -33,7 +33,7 @@ pub(super) struct FramedAggregate {
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Frame {
+pub(super) enum Frame {
     Partition,
     /// From the partition's start to the current row, or to its last peer.
     Running {
@@ -44,7 +44,7 @@ enum Frame {
 }
 
 impl Frame {
-    fn of(expr: &dyn WindowExpr) -> Option<Self> {
+    pub fn of(expr: &dyn WindowExpr) -> Option<Self> {
         let frame = expr.get_window_frame();
         let by_rows = frame.units == WindowFrameUnits::Rows;
         let reaches_edge = |bound: &WindowFrameBound| {
@@ -245,7 +245,7 @@ impl FramedAggregate {
 }
 
 /// The frame of each of `rows`, from `first` to `last` rows after it, within its partition.
-fn sliding_frames(
+pub(super) fn sliding_frames(
     rows: Range<usize>,
     partition: Range<usize>,
     first: i64,

@@ -20,6 +20,7 @@ use datafusion::physical_expr::window::{StandardWindowExpr, StandardWindowFuncti
 use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use super::frames::FramedAggregate;
+use super::nth::Nth;
 use super::order::{Grouped, RowOrder};
 use super::{Ranking, Share};
 
@@ -61,6 +62,7 @@ pub(super) enum Function {
         offset: i64,
         default: ScalarValue,
     },
+    Nth(Nth),
     Aggregate(Box<FramedAggregate>),
     Other,
 }
@@ -69,6 +71,7 @@ impl Function {
     pub fn of(expr: &dyn WindowExpr) -> Self {
         let share = Share::of(expr).filter(|share| !share.counts_backward());
         let quick = ranking(expr).map(Self::Rank).or(share.map(Self::Share)).or_else(|| Self::shift(expr));
+        let quick = quick.or_else(|| Nth::of(expr).map(Self::Nth));
         quick.or_else(|| FramedAggregate::of(expr).map(Box::new).map(Self::Aggregate)).unwrap_or(Self::Other)
     }
 
@@ -98,6 +101,7 @@ impl Function {
                 Ok(share.values(ranks(share.ranking(), sorted).into_iter().zip(sizes.collect::<Vec<_>>())))
             }
             Self::Shift { offset, default } => shift(&expr.evaluate_args(&sorted.batch)?[0], *offset, default, sorted),
+            Self::Nth(nth) => nth.evaluate(&expr.evaluate_args(&sorted.batch)?[0], sorted),
             Self::Aggregate(aggregate) => aggregate.evaluate(expr, sorted),
             Self::Other => sorted.evaluate_each(expr, sorted.partitions()),
         }

@@ -6,6 +6,7 @@
 mod frames;
 mod functions;
 mod hot_key;
+mod nth;
 mod order;
 mod oversized;
 mod picker;
