@@ -156,6 +156,8 @@ def test_a_wrong_list(lake, read, table, message):
         ("tables.yaml", lambda text: "\ufeff" + text.replace("\n", "\r\n"), None),
         ("tables.yaml", lambda text: "", "is empty"),
         ("tables.yaml", lambda text: f"```yaml\n{text}```\n", "fence"),
+        ("tables.yaml", lambda text: text.replace("orders: null", "orders:\u00a0null"), "no-break space"),
+        ("pipeline.yaml", lambda text: text.replace("  ", "\t"), "not valid YAML"),
     ],
 )
 def test_a_list_as_people_save_it(embedded, name, save, message):
