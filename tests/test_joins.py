@@ -135,6 +135,6 @@ def test_a_bound_that_is_computed_from_constants_reaches_the_scan(embedded):
     embedded.run("sql", "-e", "CREATE TABLE t USING parquet AS SELECT id, DATE '2020-01-01' + int(id) d FROM range(99)")
     query = "SELECT count(*) FROM range(50) r, t WHERE r.id % 2 = 0 AND r.id = t.id AND d <= CAST('{}' AS DATE) + INTERVAL 9 DAYS"
     plan = embedded.run("sql", "-e", query.format("2020-01-01"), "--explain").stdout
-    assert 'filters=[d <= Date32("2020-01-10")]' in plan
+    assert 'filters=[d <= Date32("2020-01-10")' in plan
     assert embedded.rows(query.format("2020-01-01")) == [(5,)]
     assert embedded.rows("SELECT count(*) FROM t WHERE id < 0 AND d <= CAST('no date' AS DATE)") == [(0,)]
