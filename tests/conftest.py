@@ -1,7 +1,7 @@
 import pytest
 from harness import Cluster, Headrace
 
-pytest_plugins = ["services", "failover"]
+pytest_plugins = ["databases", "services", "failover"]
 
 
 @pytest.fixture(scope="session")

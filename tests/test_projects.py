@@ -105,7 +105,7 @@ def test_a_failure_skips_and_a_later_run_resumes(chain):
         ("transforms/e.yml", {"name": "e", "sql": "SELECT {{ nope }}"}, "--param nope"),
         ("transforms/e.yml", {"name": "e", "sql": "SELECT '{{ env:NO_SUCH }}'"}, "`NO_SUCH` is not set"),
         ("transforms/e.yml", {"name": "e", "sql": "SELECT 1", "materialization": {"table": "a.b.c"}}, "`iceberg`"),
-        ("sources/e.yml", {"name": "e", "source": "postgresql", "table": "public.t"}, "`postgresql`"),
+        ("sources/e.yml", {"name": "e", "source": "postgresql", "table": "public.t"}, "`connection`"),
         ("sources/e.yml", {"name": "e", "source": "csv", "table": "x", "params": {"delimeter": ";"}}, "`delimiter`"),
         ("models/e.yml", {"name": "e", "features": []}, "kind `model`"),
         ("transforms/e.yml", "", "holds no node"),

@@ -67,6 +67,10 @@ pub(crate) enum Content {
         hive: bool,
     },
     Delta,
+    /// A table of PostgreSQL.
+    Jdbc {
+        options: headrace_plan::relation::Options,
+    },
     View(ViewText),
 }
 
@@ -135,6 +139,9 @@ impl Content {
         if format.eq_ignore_ascii_case("delta") {
             return Ok(Self::Delta);
         }
+        if headrace_postgres::jdbc::is_format(format) {
+            return Ok(Self::Jdbc { options });
+        }
         Ok(Self::Files { format: FileFormat { kind: Format::named(format)?, options }, hive: false })
     }
 
@@ -142,6 +149,7 @@ impl Content {
         match self {
             Self::Files { format, .. } => format.kind.name(),
             Self::Delta => "delta",
+            Self::Jdbc { .. } => "jdbc",
             Self::View(_) => "view",
         }
     }
@@ -161,6 +169,9 @@ impl Entry {
         match &self.definition.content {
             Content::Files { format, .. } => Ok(format),
             Content::View(_) => Err(self.not_a_table(operation)),
+            Content::Jdbc { .. } => {
+                Err(Error::unsupported(format!("{operation} does not apply to the `jdbc` table {}.", self.name)))
+            }
             Content::Delta => Err(Error::analysis(
                 "DELTA_OPERATION_NOT_ALLOWED",
                 format!("{operation} does not apply to the Delta table {}.", self.name),

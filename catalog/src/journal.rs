@@ -33,6 +33,11 @@ pub trait Journal: Send + Sync {
 
     async fn pin(&self, table: &Location, version: u64) -> Result<()>;
 
+    /// The last intent of an interrupted run of this statement, for a command that must settle it itself.
+    fn interrupted(&self) -> Option<Intent> {
+        None
+    }
+
     /// Replaces the statement's intent. Fails once this driver may have been replaced.
     async fn note(&self, intent: Intent) -> Result<()>;
 
@@ -52,6 +57,8 @@ pub(crate) enum Write {
     Folder(WriteMark),
     /// With the version that it is about to try.
     Delta(WriteMark, Option<u64>),
+    /// The command settles it when it runs again.
+    Postgres(headrace_postgres::Attempt),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -90,6 +97,7 @@ impl Intent {
         let has_committed = match &self.write {
             Some(Write::Folder(write)) => write.settle_folder(stores).await?,
             Some(Write::Delta(write, version)) => headrace_delta::write::settle(stores, write, *version).await?,
+            Some(Write::Postgres(_)) => false,
             None => true,
         };
         let Some(ending) = self.ending.filter(|_| has_committed) else { return Ok(None) };

@@ -17,10 +17,10 @@ pub(crate) struct HiveRegistry {
     pub warehouse: Location,
 }
 
-fn to_table(entry: &Entry) -> hive::Table {
+fn to_table(entry: &Entry) -> Result<hive::Table> {
     let Definition { content, fields, partition_columns, comment, properties, unlisted_partitions, bucketed } =
         entry.definition.clone();
-    hive::Table {
+    Ok(hive::Table {
         database: entry.name.database.clone(),
         name: entry.name.table.clone(),
         location: (!entry.is_view()).then(|| entry.location.clone()),
@@ -28,6 +28,7 @@ fn to_table(entry: &Entry) -> hive::Table {
         content: match content {
             Content::Files { format, hive } => hive::Content::Files { format, hive },
             Content::Delta => hive::Content::Delta,
+            Content::Jdbc { .. } => return Err(no_jdbc()),
             Content::View(ViewText { text, dialect, database, query_columns }) => {
                 hive::Content::View(hive::View { text, dialect, database, query_columns })
             }
@@ -38,7 +39,11 @@ fn to_table(entry: &Entry) -> hive::Table {
         bucketed,
         comment,
         properties,
-    }
+    })
+}
+
+pub(crate) fn no_jdbc() -> headrace_plan::Error {
+    headrace_plan::Error::unsupported("Headrace keeps no `jdbc` table in a Hive Metastore. Use a TEMPORARY VIEW.")
 }
 
 impl HiveRegistry {
@@ -120,15 +125,15 @@ impl Registry for HiveRegistry {
     }
 
     async fn create_table(&self, entry: &Entry) -> Result<()> {
-        self.metastore.create_table(&to_table(entry)).await
+        self.metastore.create_table(&to_table(entry)?).await
     }
 
     async fn alter_table(&self, entry: &Entry) -> Result<()> {
-        self.metastore.alter_table(&to_table(entry)).await
+        self.metastore.alter_table(&to_table(entry)?).await
     }
 
     async fn rename_table(&self, entry: &Entry, to: &Name, _: &Database) -> Result<()> {
-        self.metastore.rename_table(&to_table(entry), &to.database, &to.table).await
+        self.metastore.rename_table(&to_table(entry)?, &to.database, &to.table).await
     }
 
     async fn drop_table(&self, entry: &Entry) -> Result<()> {
@@ -136,7 +141,7 @@ impl Registry for HiveRegistry {
     }
 
     async fn forget_statistics(&self, entry: &Entry, partitions: &[Partition]) -> Result<()> {
-        let table = to_table(entry);
+        let table = to_table(entry)?;
         if table.registers_partitions && !partitions.is_empty() {
             self.metastore.alter_partitions(&table, partitions).await?;
         }
@@ -149,7 +154,7 @@ impl Registry for HiveRegistry {
 
     async fn recorded_partitions(&self, entry: &Entry) -> Result<Vec<Partition>> {
         if self.registers_partitions(entry) {
-            self.metastore.partitions(&to_table(entry)).await
+            self.metastore.partitions(&to_table(entry)?).await
         } else {
             Ok(Vec::new())
         }
@@ -157,7 +162,7 @@ impl Registry for HiveRegistry {
 
     async fn add_partitions(&self, entry: &Entry, partitions: &[Partition]) -> Result<()> {
         if self.registers_partitions(entry) {
-            self.metastore.add_partitions(&to_table(entry), partitions).await
+            self.metastore.add_partitions(&to_table(entry)?, partitions).await
         } else {
             Ok(())
         }
@@ -165,7 +170,7 @@ impl Registry for HiveRegistry {
 
     async fn drop_partitions(&self, entry: &Entry, partitions: &[Partition]) -> Result<()> {
         if self.registers_partitions(entry) {
-            self.metastore.drop_partitions(&to_table(entry), partitions).await
+            self.metastore.drop_partitions(&to_table(entry)?, partitions).await
         } else {
             Ok(())
         }
@@ -173,7 +178,7 @@ impl Registry for HiveRegistry {
 
     async fn partition_index(&self, entry: &Entry) -> Result<Arc<dyn FileIndex>> {
         if self.registers_partitions(entry) {
-            return Ok(self.metastore.partition_index(&to_table(entry), &self.stores));
+            return Ok(self.metastore.partition_index(&to_table(entry)?, &self.stores));
         }
         let (stores, columns) = (Arc::clone(&self.stores), entry.definition.partition_columns.clone());
         Ok(Arc::new(Folder { stores, root: entry.location.clone(), columns }))

@@ -6,6 +6,8 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use headrace_functions::errors::OrError;
 use headrace_functions::types::to_arrow_schema;
 use headrace_plan::job::Written;
@@ -14,6 +16,11 @@ use headrace_resolver::Context;
 use headrace_storage::write::WrittenFile;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// The class of the failure of [`Batches`] that were lost with their executor. The query may run again.
+pub const RESULT_LOST: &str = "RESULT_LOST";
 
 #[async_trait]
 pub trait QueryRunner: Send + Sync {
@@ -26,6 +33,16 @@ pub trait QueryRunner: Send + Sync {
     /// Runs every partition of `plan` as it is, and returns the rows of one successful attempt of
     /// each. Cancellation is an error, so that commands clean up as after any other.
     async fn collect(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<RecordBatch>>;
+
+    /// As [`QueryRunner::collect`], for rows that need not fit in memory. Race it with [`QueryRunner::cancelled`].
+    async fn execute(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
+        Ok(stream::iter(self.collect(plan).await?).map(Ok).boxed())
+    }
+
+    /// Returns once the job is to stop.
+    async fn cancelled(&self) {
+        std::future::pending().await
+    }
 }
 
 #[derive(Debug)]

@@ -10,6 +10,7 @@ use headrace_functions::Semantics;
 use headrace_plan::relation::{Options, Source, TableName};
 use headrace_plan::settings::{METASTORE_URIS, WAREHOUSE_DIR};
 use headrace_plan::{Command, Error, Expr, Field, Relation, Result};
+use headrace_postgres::{Load, PostgresTable, jdbc};
 use headrace_resolver::{Catalog, Table, View};
 use headrace_storage::write::settled;
 use headrace_storage::{
@@ -64,7 +65,7 @@ impl SessionCatalog {
             return Ok(self.iceberg_table(name, &Options::default()).await?.open().await?.partition_columns());
         }
         let entry = self.entry(name).await?;
-        Ok(if entry.is_view() {
+        Ok(if entry.is_view() || matches!(entry.definition.content, Content::Jdbc { .. }) {
             Vec::new()
         } else {
             self.open_entry(&entry, &Options::default()).await?.partition_columns()
@@ -78,6 +79,11 @@ impl SessionCatalog {
             Some(journal) => while_current(journal, work).await,
             None => work.await,
         }
+    }
+
+    /// Writes the rows of `query` to a table of PostgreSQL.
+    pub async fn load(&self, query: &Relation, load: &Load, runner: &dyn QueryRunner) -> Result<Outcome> {
+        Box::pin(Run::new(self, runner, false).load_query(query, load)).await
     }
 
     /// The plan that `command` would run first, if it runs any. Nothing is changed.
@@ -129,7 +135,7 @@ impl SessionCatalog {
     /// The format and path in a name such as ``parquet.`dir` ``, unless a database has the format's name.
     pub(crate) async fn as_path<'a>(&self, name: &'a TableName) -> Result<Option<(&'a str, &'a str)>> {
         let [format, path] = name.0.as_slice() else { return Ok(None) };
-        let is_format = Content::named(format, Options::default()).is_ok();
+        let is_format = Content::named(format, Options::default()).is_ok() && !jdbc::is_format(format);
         let is_path =
             is_format && (path.contains('/') || self.registry()?.database(&format.to_lowercase()).await?.is_none());
         Ok(is_path.then_some((format, path)))
@@ -240,8 +246,28 @@ impl SessionCatalog {
         }
         match &entry.definition.content {
             Content::View(view) => open_view(&entry, view),
+            Content::Jdbc { options: own } => {
+                // The stored password is for the stored server.
+                if let Some((name, _)) = options.iter().next() {
+                    return Err(Error::unsupported(format!(
+                        "A `jdbc` table has its own options, so it takes no `{name}`."
+                    )));
+                }
+                Ok(postgres_data(self.open_jdbc(own, None).await?, entry.name.qualifier()))
+            }
             _ => Ok(data(self.open_entry(&entry, options).await?, entry.name.qualifier())),
         }
+    }
+
+    pub(crate) async fn open_jdbc(&self, options: &Options, schema: Option<&[Field]>) -> Result<PostgresTable> {
+        let table = futures::FutureExt::boxed(jdbc::source(options, &self.working_dir)?.open()).await?;
+        let shape = |fields: &[Field]| fields.iter().map(|own| (own.name.clone(), own.data_type.clone())).collect_vec();
+        if schema.is_some_and(|schema| shape(schema) != shape(&table.fields())) {
+            return Err(Error::invalid(
+                "The given columns are not the `jdbc` table's. Leave them out, or use `customSchema`.",
+            ));
+        }
+        Ok(table)
     }
 
     async fn open_paths(
@@ -276,6 +302,9 @@ impl Catalog for SessionCatalog {
                 self.load_iceberg(paths, schema.as_deref(), options).await
             }
             Source::Table { name, options } => self.open_named(name, options).await,
+            Source::Files { format, schema, options, .. } if jdbc::is_format(format) => {
+                Ok(postgres_data(self.open_jdbc(options, schema.as_deref()).await?, Vec::new()))
+            }
             Source::Files { format, paths, schema, options } => {
                 Ok(data(self.open_paths(format, paths, schema.as_deref(), options).await?, Vec::new()))
             }
@@ -288,6 +317,10 @@ impl Catalog for SessionCatalog {
 
 pub(crate) fn data(table: FileTable, qualifier: Vec<String>) -> Table {
     Table::Data { fields: table.fields().to_vec(), provider: Arc::new(table), qualifier }
+}
+
+pub fn postgres_data(table: PostgresTable, qualifier: Vec<String>) -> Table {
+    Table::Data { fields: table.fields(), provider: Arc::new(table), qualifier }
 }
 
 /// `fields` in the order of a table of files. `partition_columns` are spelt as in `fields`.

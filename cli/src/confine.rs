@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use headrace_plan::settings::GCS_KEY_FILE;
 use headrace_plan::{Error, Result, Settings, secrets};
+use headrace_postgres::roots as databases;
 use headrace_proto::Token;
 use headrace_storage::Location;
 use headrace_storage::confinement::Confinement;
@@ -28,7 +29,7 @@ const OUR_VARIABLES: [&str; 4] = ["AWS_", "AZURE_", "GOOGLE_", "HEADRACE_"];
 
 #[derive(Args)]
 pub struct RootArgs {
-    /// Confine jobs to this folder or bucket, and to the others named so. A local one must be shared by all nodes
+    /// Confine jobs to this folder, bucket or postgresql://HOST:PORT[/DATABASE], and to the others named so. A local one must be shared by all nodes
     #[arg(long, value_name = "PATH_OR_URL")]
     allow_root: Vec<String>,
     /// Run Python UDFs in spite of --allow-root, which cannot confine them
@@ -63,7 +64,13 @@ impl RootArgs {
         private.retain(|path| !path.as_os_str().is_empty());
 
         let here = std::env::current_dir().unwrap_or_default();
-        let roots = self.allow_root.iter().map(|root| Location::parse(root, &here));
+        let (databases, places): (Vec<_>, Vec<_>) = self.allow_root.iter().partition(|root| databases::is_url(root));
+        if !places.is_empty() {
+            databases::enforce(&databases).map_err(|error| error.at("--allow-root"))?;
+        } else if !databases.is_empty() {
+            return Err(Error::invalid("--allow-root names only databases. Name the folders or buckets for jobs too."));
+        }
+        let roots = places.iter().map(|root| Location::parse(root, &here));
         let roots = roots.collect::<Result<_>>().map_err(|error: Error| error.at("--allow-root"))?;
         Confinement { roots, spans_hosts: !node.bind.is_loopback(), private, allows_code: self.allow_udfs }.enforce()
     }

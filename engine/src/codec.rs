@@ -38,6 +38,7 @@ impl PlanCodec {
                 Arc::new(OperatorCodec::new(Arc::clone(&functions))),
                 Arc::new(PythonCodec { first_partition: partition as usize, permit: check_code_allowed }),
                 Arc::new(crate::seeded::SeededCodec),
+                Arc::new(headrace_postgres::PostgresCodec),
                 Arc::new(exchanges(functions)),
             ],
             partition,

@@ -71,6 +71,7 @@ pub struct Journal {
     turn: tokio::sync::Mutex<()>,
     /// Those of the interrupted statement, until it is done.
     inherited_pins: Mutex<Pins>,
+    inherited_intent: Mutex<Option<Intent>>,
     settled: Mutex<Option<Outcome>>,
     /// Whether a block keeps the job from being resumed.
     is_stranded: bool,
@@ -102,6 +103,7 @@ impl Journal {
             keeper: Box::new(keeper),
             is_stranded: checkpoint.block_has_written || checkpoint.block_changed_session,
             inherited_pins: Mutex::new(checkpoint.pins.clone()),
+            inherited_intent: Mutex::new(checkpoint.intent.clone()),
             checkpoint: Mutex::new(checkpoint),
             turn: tokio::sync::Mutex::default(),
             settled: Mutex::default(),
@@ -194,6 +196,7 @@ impl Journal {
     /// Moves on to the next statement.
     pub(crate) async fn advance(&self, report: &Report) -> Result<()> {
         self.inherited_pins.lock().clear();
+        self.inherited_intent.lock().take();
         self.amend(|checkpoint| {
             let (done, findings) = (checkpoint.done + 1, std::mem::take(&mut checkpoint.findings));
             let (report, block_changed_session) = (report.clone(), checkpoint.block_changed_session);
@@ -252,6 +255,10 @@ impl headrace_catalog::Journal for Journal {
             return Ok(());
         }
         self.amend(|checkpoint| checkpoint.pins.extend([(table.clone(), version)])).await
+    }
+
+    fn interrupted(&self) -> Option<Intent> {
+        self.inherited_intent.lock().clone()
     }
 
     async fn note(&self, intent: Intent) -> Result<()> {

@@ -34,6 +34,7 @@ pub use profile::{Profiled, describe_operators, outline};
 pub use block::BlockHost;
 pub use codec::{FunctionCodec, PlanCodec};
 pub use embedded::Embedded;
+pub use headrace_catalog::RESULT_LOST;
 pub use headrace_operators::{Mode, SharedExec};
 pub use job::{Events, Job};
 pub use journal::{Checkpoint, Journal, Keeper};

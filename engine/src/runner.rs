@@ -7,11 +7,9 @@ use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
-use futures::stream::BoxStream;
+pub use headrace_catalog::Batches;
 use headrace_plan::profile::StageMark;
 use headrace_plan::{Result, Settings};
-
-pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// Dropping one of these futures, or the stream, stops the work.
 #[async_trait]

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use headrace_catalog::{Outcome, QueryRunner, SessionCatalog};
+use headrace_catalog::{Batches, Outcome, QueryRunner, SessionCatalog};
 use headrace_flow::Inspector;
 use headrace_functions::Semantics;
 use headrace_plan::job::Written;
@@ -137,6 +137,14 @@ impl QueryRunner for Step<'_> {
 
     async fn collect(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<RecordBatch>> {
         self.job.unless_cancelled(self.job.runner.collect(plan, &self.session.settings)).await
+    }
+
+    async fn execute(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
+        self.job.runner.execute(plan, &self.session.settings).await
+    }
+
+    async fn cancelled(&self) {
+        self.job.cancel.cancelled().await;
     }
 }
 

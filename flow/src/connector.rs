@@ -85,6 +85,8 @@ impl Connector {
             let table = base.get("table").or(base.get("id")).ok_or_else(|| base.missing("table"))?;
             Place::Table { name: table_name(table)?, format, path }
         } else {
+            // A database's table is named by the options.
+            let path = path.or(format.clone().filter(|format| format == "jdbc"));
             let path = path.ok_or_else(|| base.missing("params.path"))?;
             Place::Files { format: format.unwrap_or_else(|| "csv".to_owned()), path }
         };

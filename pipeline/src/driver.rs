@@ -7,7 +7,7 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use headrace_catalog::{Outcome, QueryRunner, SessionCatalog};
+use headrace_catalog::{Batches, Outcome, QueryRunner, SessionCatalog};
 use headrace_flow::Inspector;
 use headrace_flow::shorthand::same_name;
 use headrace_functions::Semantics;
@@ -95,6 +95,14 @@ impl QueryRunner for Driver<'_> {
 
     async fn collect(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<RecordBatch>> {
         self.step.collect(plan).await
+    }
+
+    async fn execute(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
+        self.step.execute(plan).await
+    }
+
+    async fn cancelled(&self) {
+        self.step.cancelled().await;
     }
 }
 

@@ -18,6 +18,7 @@ struct Attempt {
     stores: Arc<Stores>,
     folder: Location,
     number: usize,
+    interrupted: Option<Intent>,
 }
 
 impl Attempt {
@@ -44,6 +45,10 @@ impl Journal for Attempt {
         Ok(())
     }
 
+    fn interrupted(&self) -> Option<Intent> {
+        self.interrupted.clone()
+    }
+
     async fn note(&self, intent: Intent) -> Result<()> {
         let content = serde_json::to_vec(&intent).map_err(Error::internal)?;
         files::put(&self.stores, &self.intent(self.number)?, content).await?;
@@ -61,7 +66,16 @@ impl Journal for Attempt {
 impl Driver<'_> {
     /// Runs `command`, unless an attempt that kept its notes in the folder `journal` has committed.
     pub async fn once(&self, journal: &str, command: Command) -> Result<Outcome> {
-        let mut attempt = Attempt { stores: Arc::clone(self.stores), folder: self.locate(journal)?, number: 1 };
+        self.once_with(journal, |catalog| async move { catalog.run(command, self).await }).await
+    }
+
+    /// As [`Self::once`], for any write that keeps its notes through the catalog that it is given.
+    pub async fn once_with<F>(&self, journal: &str, write: impl FnOnce(SessionCatalog) -> F) -> Result<Outcome>
+    where
+        F: Future<Output = Result<Outcome>>,
+    {
+        let (stores, folder) = (Arc::clone(self.stores), self.locate(journal)?);
+        let mut attempt = Attempt { stores, folder, number: 1, interrupted: None };
         while !files::put_new(self.stores, &attempt.claim(attempt.number)?, Vec::new()).await? {
             attempt.number += 1;
         }
@@ -72,11 +86,12 @@ impl Driver<'_> {
             let intent: Intent = serde_json::from_slice(&content).map_err(|error| {
                 Error::failed(format!("The note of an interrupted write cannot be read: {error}.")).at(&file)
             })?;
+            attempt.interrupted.get_or_insert_with(|| intent.clone());
             if let Some(outcome) = intent.settle(self.stores, &semantics.settings, &attempt).await? {
                 return Ok(outcome);
             }
         }
         let catalog = SessionCatalog::new(semantics, self.working_dir, Arc::clone(self.stores), &semantics.database);
-        catalog.with_journal(Some(Arc::new(attempt))).run(command, self).await
+        write(catalog.with_journal(Some(Arc::new(attempt)))).await
     }
 }

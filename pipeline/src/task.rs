@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::driver::Driver;
 use crate::medallion::{Pipeline, RunRecord, StepRun};
-use crate::project::{Computed, Publication, Source};
+use crate::project::{Computed, Publication, Range, Source, Target};
 use crate::slices::Load;
 
 /// Both ends are of one release, so the encoding has no version.
@@ -24,11 +24,16 @@ pub enum Task {
     Check(Vec<Computed>),
     /// Writes a node's result to `folder`.
     Store {
-        node: Computed,
+        node: Box<Computed>,
         inputs: Vec<Computed>,
         folder: String,
+        range: Option<Range>,
     },
-    Publish(Publication),
+    Publish(Box<Publication>),
+    /// Answers with the text of the receipt that each target has under that key, or with its fault.
+    Receipts(Vec<(Target, String)>),
+    /// Answers whether an incremental source has any row in the range.
+    HasRows(Box<Source>, Range),
     /// Reads a medallion pipeline's definition, and answers with a [`Pipeline`].
     Define(String),
     /// Checks that what a medallion pipeline needs of the catalog is there.
@@ -68,8 +73,12 @@ pub async fn perform(
     match task {
         Task::Stamp(sources) => json(driver.stamps(&sources).await),
         Task::Check(nodes) => json(driver.check(&nodes).await),
-        Task::Store { node, inputs, folder } => json(driver.store(&node, &inputs, folder).await?),
+        Task::Store { node, inputs, folder, range } => {
+            json(driver.store(&node, &inputs, &folder, &range.unwrap_or_default()).await?)
+        }
         Task::Publish(publication) => json(driver.publish(&publication).await?),
+        Task::Receipts(asked) => json(driver.receipts(&asked).await),
+        Task::HasRows(source, range) => json(driver.has_rows(&source, &range).await?),
         Task::Define(text) => json(Pipeline::define(&text)?),
         Task::Prepare(pipeline) => json(driver.prepare(&pipeline).await?),
         Task::Step(run) => json(driver.step(&run).await?),

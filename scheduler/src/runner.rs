@@ -82,7 +82,7 @@ impl ClusterRunner<'_> {
         }
         Ok(Box::pin(batches.map(move |batch| {
             let _keeps_the_result = &run;
-            batch.map_err(Error::failed)
+            batch.map_err(|lost| Error::runtime(headrace_engine::RESULT_LOST, lost))
         })))
     }
 }

@@ -117,6 +117,9 @@ impl Run<'_> {
             }
             entry.location = old.location.clone();
         }
+        if let Content::Jdbc { options } = entry.definition.content.clone() {
+            return self.create_jdbc(entry, &options, rows).await;
+        }
         if entry.is_delta() {
             return self.create_delta(&entry, rows, existing == IfExists::Replace, old.is_none()).await;
         }

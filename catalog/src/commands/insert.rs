@@ -19,11 +19,15 @@ use crate::runner::Outcome;
 
 impl Run<'_> {
     pub(super) async fn insert(&self, insert: Insert) -> Result<Outcome> {
+        if let Some(options) = self.jdbc_view(&insert) {
+            return self.insert_jdbc(&insert, &options).await;
+        }
         let entry = self.catalog.entry(&insert.table).await?;
         let rows = self.resolve(&insert.query).await?;
         let (options, is_hive) = match &entry.definition.content {
             Content::View(_) => return Err(entry.not_a_table("INSERT")),
             Content::Files { format, hive } => (format.options.clone(), *hive),
+            Content::Jdbc { options } => return self.insert_jdbc(&insert, options).await,
             Content::Delta => (Options::default(), false),
         };
         let is_dynamic = is_hive || self.overwrites_dynamically(&options)?;

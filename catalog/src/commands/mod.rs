@@ -12,6 +12,7 @@ mod iceberg;
 mod insert;
 mod partitions;
 mod planned;
+mod postgres;
 mod save;
 mod show;
 mod whole;

@@ -4,6 +4,7 @@ use headrace_delta::write::has_log;
 use headrace_plan::command::{SaveMode, Write, WriteTarget};
 use headrace_plan::relation::{Options, TableName};
 use headrace_plan::{Error, Result};
+use headrace_postgres::jdbc;
 use headrace_resolver::Resolved;
 use headrace_storage::write::{Commit, Existing, Ownership, first_file, is_placeholder, settled};
 use headrace_storage::{FileFormat, Format, Location, partition};
@@ -59,6 +60,12 @@ impl Run<'_> {
         self.check_distinct(&rows.fields)?;
         let save = Save { partition_by: self.partitioning(&rows.fields, &partition_by)?, rows, mode, options };
         match target {
+            WriteTarget::Path(_) if format.as_deref().is_some_and(jdbc::is_format) => {
+                self.save_jdbc(&save.rows, &save.options, save.mode).await
+            }
+            WriteTarget::Table(_) if format.as_deref().is_some_and(jdbc::is_format) => Err(Error::unsupported(
+                "The format `jdbc` has no `saveAsTable`. Use `save`, with the option `dbtable`.",
+            )),
             WriteTarget::Path(path) => self.save_path(&path, format.as_deref().unwrap_or("parquet"), save).await,
             WriteTarget::Table(name) => match self.catalog.as_path(&name).await? {
                 // Otherwise it is a table in a new database that has a format's name.
@@ -197,6 +204,9 @@ impl Run<'_> {
         }
         if old.is_view() {
             return Err(old.not_a_table("Writing rows"));
+        }
+        if let Content::Jdbc { options } = &old.definition.content {
+            return self.save_jdbc(&save.rows, options, save.mode).await;
         }
         if let Some(path) = path.filter(|path| *path != old.location) {
             return Err(Error::invalid(format!(

@@ -68,6 +68,11 @@ impl Run {
                 return Err(Error::invalid("Only `saveAsTable` takes `bucketBy`."));
             }
             Some(SaveType::Path(path)) => WriteTarget::Path(path.clone()),
+            None if format.as_deref().is_some_and(headrace_postgres::jdbc::is_format) => {
+                let (target, partition_by) = (WriteTarget::Path("jdbc".to_owned()), Vec::new());
+                let write = Write { query, target, format, mode, partition_by, options };
+                return self.write_in(&snapshot, Command::Write(write), None).await;
+            }
             None => WriteTarget::Path(options.take("path").ok_or_else(|| Error::invalid("`save` needs a path."))?),
         };
         self.write_in(&snapshot, Command::Write(Write { query, target, format, mode, partition_by, options }), layout)

@@ -31,6 +31,9 @@ impl Translator<'_> {
         let mut options: Options = files.options.iter().collect();
         let paths: Vec<String> = files.paths.iter().cloned().chain(options.take("path")).collect();
         let format = files.format.clone().filter(|format| !format.is_empty()).unwrap_or_else(|| "parquet".to_owned());
+        if !files.predicates.is_empty() {
+            options.set(headrace_postgres::jdbc::PREDICATES, serde_json::json!(files.predicates).to_string());
+        }
         let schema = files.schema.as_deref().filter(|schema| !schema.is_empty()).map(parse_fields).transpose()?;
         // As in Spark, each query sees a Delta or an Iceberg table's latest version.
         let has_versions = ["delta", "iceberg"].iter().any(|name| format.eq_ignore_ascii_case(name));

@@ -7,28 +7,30 @@ use chrono::SecondsFormat;
 use headrace_plan::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
-use super::assess::{Assessment, Need, Request};
+use super::assess::{Assessment, Databases, Need, Request};
 use super::compute::{Computation, Computed, Stored};
+use super::increments::{Due, latest};
 use super::node::Logic;
-use super::state::{self, Area, Entry, Status, Unfinished};
-use super::target::Publication;
+use super::state::{self, Area, Entry, SCRATCH, Status, Unfinished};
+use super::target::{Publication, Target};
 use super::{Project, environments};
 use crate::document::{digest, file_error};
 use crate::runner::{Ended, Outcome, Run, ask, counted};
 use crate::{Policy, Task};
 
-/// Python's results pass through it.
-const SCRATCH: &str = "scratch";
 const JOURNALS: &str = "journals";
 
 impl Project<'_> {
     fn assess_request(&self, request: &Request) -> Result<Assessment> {
         let production = Area::production(&self.root)?;
         match &request.environment {
-            Some(name) => {
-                self.assess(request, Area::open(environments::existing(&self.root, name)?)?, Some(production))
-            }
-            None => self.assess(request, production, None),
+            Some(name) => self.assess(
+                request,
+                Area::open(environments::existing(&self.root, name)?)?,
+                Some(production),
+                Databases::Changed,
+            ),
+            None => self.assess(request, production, None, Databases::Changed),
         }
     }
 
@@ -54,6 +56,14 @@ impl Project<'_> {
     /// Runs what is out of date.
     pub fn apply(&self, request: &Request, policy: Policy) -> Result<()> {
         let _lock = state::lock(&self.root)?;
+        while self.round(request, policy)? {
+            self.backend.say("The incremental sources have more rows.");
+        }
+        Ok(())
+    }
+
+    /// Returns whether it only finished an earlier batch of an incremental source, which has more rows.
+    fn round(&self, request: &Request, policy: Policy) -> Result<bool> {
         let mut found = self.assess_request(request)?;
         let chosen: Vec<usize> = self
             .graph
@@ -63,6 +73,7 @@ impl Project<'_> {
             .filter(|node| matches!(found.needs[*node], Need::Run(_) | Need::Targets))
             .collect();
         let cached = found.needs.iter().filter(|need| matches!(need, Need::Nothing | Need::Production)).count();
+        let behind = self.open_batches(request, &mut found)?;
         self.begin(request, &mut found)?;
 
         let found = Mutex::new(found);
@@ -72,15 +83,25 @@ impl Project<'_> {
             |node| self.run_node(node, &found),
             |node, ended| self.record(node, ended, &mut found.lock().own),
         );
-        let mut own = found.into_inner().own;
+        let mut found = found.into_inner();
+        let mut again = Vec::new();
         if !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Cancelled) {
-            own.state.unfinished = None;
-            own.save()?;
+            self.close_batches(&mut found)?;
+            if outcome.is_ok() {
+                again = self.with_more_rows(&behind, &found)?;
+            }
+            // The next round goes on with the same run.
+            let state = &mut found.own.state;
+            state.unfinished.take_if(|_| again.is_empty());
+            if let Some(run) = &mut state.unfinished {
+                run.stored.retain(|id| again.iter().all(|source| self.graph.id(*source) != id));
+            }
+            found.own.save()?;
         }
-        state::remove(&own.folder.join(SCRATCH))?;
+        state::remove(&found.own.folder.join(SCRATCH))?;
         outcome?;
         self.backend.say(&format!("Done: {} ran, {cached} cached.", counted(chosen.len() as u64, "node")));
-        Ok(())
+        Ok(!again.is_empty())
     }
 
     /// Records all that is known before any node runs.
@@ -122,22 +143,21 @@ impl Project<'_> {
         if must_run {
             self.store(number, found).map_err(|error| error.at(&node.file))?;
         }
-        let (targets, entry, result, journals) = {
+        let (targets, entry, journals) = {
             let mut found = found.lock();
             let entry = found.own.entry(&node.id).clone();
-            (found.targets[number].clone(), entry, found.own.result_path(&node.id), self.journals(number, &found.own))
+            (found.targets[number].clone(), entry, self.journals(number, &found.own))
         };
         let (mut written, mut faults) = (Vec::new(), Vec::new());
         for (key, target) in targets.into_iter().filter(|(key, _)| !entry.written.contains(key)) {
-            let (name, journal) = (target.name().to_owned(), journals.join(digest(&(&entry.result, &key))?));
-            let publication =
-                Publication { result: result.display().to_string(), target, journal: journal.display().to_string() };
-            match ask::<()>(self.backend, &format!("{} to {name}", node.id), &Task::Publish(publication)) {
-                Ok(()) => {
+            let name = target.name().to_owned();
+            match self.publish(number, &target, digest(&(&entry.result, &key))?, found) {
+                Ok(was_due) => {
                     let mut found = found.lock();
                     found.own.entry(&node.id).written.insert(key);
+                    self.record_delivery(number, &target, &mut found)?;
                     found.own.save()?;
-                    written.push(name);
+                    written.extend(was_due.then_some(name));
                 }
                 Err(error) if self.backend.is_interrupted() => return Err(error),
                 Err(error) => faults.push(error.at(format!("the target {name}")).at(&node.file)),
@@ -151,6 +171,25 @@ impl Project<'_> {
             return Ok(rows);
         }
         state::remove(&journals).map(|()| format!("{rows}, written to {}", written.join(" and ")))
+    }
+
+    /// Returns false if `target` has these rows from another result. `token` stands for the result and the target.
+    fn publish(&self, node: usize, target: &Target, token: String, found: &Mutex<Assessment>) -> Result<bool> {
+        let id = self.graph.id(node);
+        let publication = {
+            let found = found.lock();
+            let (token, target, receipt) = match self.due(node, target, &found)? {
+                Due::Nothing => return Ok(false),
+                Due::Result => (token, target.clone(), None),
+                Due::Batch { token, replaces, receipt } => {
+                    (token, if replaces { target.replacing() } else { target.clone() }, Some(receipt))
+                }
+            };
+            let journal = self.journals(node, &found.own).join(&token).display().to_string();
+            Publication { result: found.own.result_path(id).display().to_string(), target, journal, receipt }
+        };
+        let name = format!("{id} to {}", target.name());
+        ask::<()>(self.backend, &name, &Task::Publish(Box::new(publication))).map(|()| true)
     }
 
     fn journals(&self, node: usize, area: &Area) -> PathBuf {
@@ -180,14 +219,17 @@ impl Project<'_> {
             }
             Logic::Refused(error) => return Err(Error::clone(error)),
         };
-        let task = Task::Store { node: Computed { id: node.id.clone(), computation }, inputs, folder };
-        let Stored { rows, columns, notes } = ask(self.backend, &node.id, &task)?;
+        let range = found.lock().own.batch(&node.id).map(|batch| batch.range.clone());
+        let is_partial = range.as_ref().is_some_and(|range| range.until.is_some());
+        let task = Task::Store { node: Box::new(Computed { id: node.id.clone(), computation }), inputs, folder, range };
+        let Stored { rows, columns, notes, mark } = ask(self.backend, &node.id, &task)?;
         notes.iter().for_each(|note| self.backend.say(&format!("{}: {note}", node.id)));
 
         let mut found = found.lock();
         let entry = Entry {
             row_count: Some(rows),
-            fingerprint: found.fingerprints[number].clone(),
+            // It does not stand for all that the source has now.
+            fingerprint: if is_partial { String::new() } else { found.fingerprints[number].clone() },
             result: Some(uuid::Uuid::new_v4().simple().to_string()),
             inputs: results,
             definition: node.definition()?,
@@ -195,6 +237,10 @@ impl Project<'_> {
             columns,
             ..Entry::default()
         };
+        if let Some((batch, mark)) = found.own.batch(&node.id).zip(mark) {
+            batch.range.until.get_or_insert(latest(&batch.range.after, mark));
+            batch.result.clone_from(&entry.result);
+        }
         *found.own.entry(&node.id) = entry;
         found.needs[number] = Need::Targets;
         if let Some(run) = &mut found.own.state.unfinished {

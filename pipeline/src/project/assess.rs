@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::Project;
 use super::compute::{Columns, Computation, Computed};
-use super::node::Logic;
+use super::node::{Logic, public_digest};
+use super::source::Source;
 use super::state::{Area, Entry};
 use super::target::Target;
 use crate::Task;
@@ -43,6 +44,13 @@ pub enum Need {
     Blocked(usize),
 }
 
+/// What is assumed of the sources whose data has no version.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Databases {
+    Changed,
+    Unchanged,
+}
+
 pub struct Assessment {
     /// Where the run writes.
     pub own: Area,
@@ -65,6 +73,11 @@ impl Assessment {
         self.production.as_ref().filter(|_| !is_own).unwrap_or(&self.own)
     }
 
+    /// Where the run would write `target`.
+    pub fn placed(&self, target: &Target) -> Target {
+        if self.production.is_some() { target.within(&self.own.folder) } else { target.clone() }
+    }
+
     /// The result of `node`, as an input.
     pub fn stored(&self, node: usize, id: &str) -> Computed {
         let path = self.home(node, id).result_path(id).display().to_string();
@@ -77,7 +90,13 @@ impl Assessment {
 }
 
 impl Project<'_> {
-    pub(super) fn assess(&self, request: &Request, own: Area, production: Option<Area>) -> Result<Assessment> {
+    pub(super) fn assess(
+        &self,
+        request: &Request,
+        own: Area,
+        production: Option<Area>,
+        databases: Databases,
+    ) -> Result<Assessment> {
         let count = self.nodes.len();
         let mut found = Assessment {
             own,
@@ -107,13 +126,13 @@ impl Project<'_> {
             }
             if !request.skips_targets {
                 for target in node.targets.as_ref().map_err(|error| error.clone().at(&node.file))? {
-                    let target =
-                        if found.production.is_some() { target.within(&found.own.folder) } else { target.clone() };
-                    found.targets[number].push((digest(&target)?, target));
+                    self.check_keeps_rows(number, target).map_err(|error| error.at(&node.file))?;
+                    let target = found.placed(target);
+                    found.targets[number].push((public_digest(&target)?, target));
                 }
             }
             let of_inputs: Vec<&String> = inputs.iter().map(|input| &found.fingerprints[*input]).collect();
-            let fingerprint = digest(&(node.definition()?, &stamps[number], of_inputs))?;
+            let mut fingerprint = digest(&(node.definition()?, &stamps[number], of_inputs))?;
             let is_resumed = found
                 .own
                 .state
@@ -130,12 +149,29 @@ impl Project<'_> {
                 reason(area).is_none() && area.stored(&node.id).is_some_and(|entry| entry.destinations == destinations)
             };
             let lacks = |entry: &Entry| found.targets[number].iter().any(|(key, _)| !entry.written.contains(key));
-            let need = match reason(&found.own) {
+            // The sources of a group are read in step.
+            let is_live = node.source().is_some_and(Source::is_live) || self.group_of(number).len() > 1;
+            let batch = found.own.state.increments.get(&node.id).and_then(|increment| increment.open.as_ref());
+            let held = batch.filter(|batch| batch.is_binding && (is_resumed || !request.selection.is_full));
+            let definition = node.definition()?;
+            let holder = found.own.stored(&node.id).filter(|entry| {
+                held.is_some_and(|batch| batch.result == entry.result) && entry.definition == definition
+            });
+            let own_reason = match reason(&found.own) {
+                _ if holder.is_some() => None,
+                None if batch.is_some() => Some("a target lacks its new rows"),
+                None if is_live && !is_resumed && databases == Databases::Changed => Some("it reads a database"),
+                reason => reason,
+            };
+            let need = match own_reason {
                 _ if found.production.as_ref().is_some_and(serves) => Need::Production,
                 Some(reason) => Need::Run(reason),
                 None if found.own.stored(&node.id).is_some_and(lacks) => Need::Targets,
                 None => Need::Nothing,
             };
+            if let Some(entry) = holder.filter(|_| need != Need::Production) {
+                fingerprint.clone_from(&entry.fingerprint);
+            }
             found.needs[number] = need;
             found.fingerprints[number] = fingerprint;
         }
@@ -196,9 +232,8 @@ impl Project<'_> {
 
     /// For each selected source, what stands for its data, if that can be found.
     fn stamps(&self, selected: &[bool]) -> Result<Vec<Option<Option<String>>>> {
-        let source = |(number, node): (usize, &super::Node)| match &node.logic {
-            Logic::Engine(Computation::Read(source)) if selected[number] => Some((number, source.clone())),
-            _ => None,
+        let source = |(number, node): (usize, &super::Node)| {
+            node.source().filter(|_| selected[number]).map(|source| (number, source.clone()))
         };
         let (numbers, sources): (Vec<usize>, Vec<_>) = self.nodes.iter().enumerate().filter_map(source).unzip();
         let mut stamps = vec![None; self.nodes.len()];

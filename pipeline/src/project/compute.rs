@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use headrace_catalog::QueryRunner;
 use headrace_flow::shorthand::Steps;
 use headrace_plan::command::{SaveMode, WriteTarget};
@@ -11,6 +12,7 @@ use headrace_plan::{Command, DataType, Dialect, Error, Expr, Field, Relation, Re
 use headrace_resolver::{Context, own_fields};
 use serde::{Deserialize, Serialize};
 
+use super::marks::{Mark, Range, Timed};
 use super::source::Source;
 use crate::driver::{Driver, read_path, rows_written, write_of};
 use crate::sniff::{distinct_names, replaced};
@@ -42,6 +44,8 @@ pub struct Stored {
     pub rows: u64,
     pub columns: Columns,
     pub notes: Vec<String>,
+    /// The greatest time among an incremental source's rows.
+    pub mark: Option<Mark>,
 }
 
 impl Driver<'_> {
@@ -57,27 +61,47 @@ impl Driver<'_> {
         verdicts
     }
 
-    pub async fn store(&mut self, node: &Computed, inputs: &[Computed], folder: String) -> Result<Stored> {
+    /// `range` is the part to read of an incremental source.
+    pub async fn store(&mut self, node: &Computed, inputs: &[Computed], folder: &str, range: &Range) -> Result<Stored> {
         for input in inputs {
             self.define(input).await?;
         }
         let mut notes = Vec::new();
-        let (rows, columns) = self.result(node, &mut notes).await?;
-        let write = write_of(rows, WriteTarget::Path(folder), Some("parquet"), SaveMode::Overwrite);
-        Ok(Stored { rows: rows_written(&self.command(Command::Write(write)).await?), columns, notes })
+        let (rows, columns, timed) = self.result(node, range, &mut notes).await?;
+        if matches!(node.computation, Computation::Read(_))
+            && let Some(rows) = self.copy_files(&rows, folder).await?
+        {
+            return Ok(Stored { rows, columns, notes, mark: None });
+        }
+        let write = write_of(rows, WriteTarget::Path(folder.to_owned()), Some("parquet"), SaveMode::Overwrite);
+        let rows = rows_written(&self.command(Command::Write(write)).await?);
+        let mark = match timed {
+            Some(timed) => Some(self.mark_of(timed, range, read_path("parquet", folder), &mut notes).await?),
+            None => None,
+        };
+        Ok(Stored { rows, columns, notes, mark })
     }
 
     /// Makes the node's result a view, under its id.
     async fn define(&mut self, node: &Computed) -> Result<Columns> {
-        let (rows, columns) = self.result(node, &mut Vec::new()).await?;
+        let (rows, columns, _) = self.result(node, &Range::default(), &mut Vec::new()).await?;
         let view = self.view(&node.id, &rows).await?;
         self.scope.temp_views.insert(node.id.to_lowercase(), view);
         Ok(columns)
     }
 
     /// The rows as DuckDB would store them: under distinct names, and with `HUGEINT` as `DOUBLE`.
-    async fn result(&mut self, node: &Computed, notes: &mut Vec<String>) -> Result<(Relation, Columns)> {
+    async fn result(
+        &mut self,
+        node: &Computed,
+        range: &Range,
+        notes: &mut Vec<String>,
+    ) -> Result<(Relation, Columns, Option<Timed>)> {
+        let mut timed = None;
         let (mut rows, inputs) = match &node.computation {
+            Computation::Read(source) if let Some(name) = source.time_column() => {
+                (timed.insert(self.timed(source, name, notes).boxed().await?).within(range), None)
+            }
             Computation::Read(source) => (self.open_source(source, notes).await?, None),
             Computation::Query { sql, inputs, names_source } => (self.query(sql, inputs, *names_source)?, Some(inputs)),
             Computation::Stored(path) => (read_path("parquet", path), None),
@@ -109,7 +133,7 @@ impl Driver<'_> {
                 casts.push((name.clone(), Expr::column(name).cast(stored)));
             }
         }
-        Ok((replaced(rows, casts).labelled(&node.id, Dialect::DuckDb), columns))
+        Ok((replaced(rows, casts).labelled(&node.id, Dialect::DuckDb), columns, timed))
     }
 
     /// The last statement, with the inputs and the earlier statements' views around it as CTEs.

@@ -5,10 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use chrono::{SecondsFormat, Utc};
+use headrace_plan::secrets::is_secret_name;
 use headrace_plan::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::assess::{Need, Request};
+use super::assess::{Databases, Need, Request};
 use super::state::{self, Area, Status};
 use super::{Arguments, Project};
 use crate::document::file_error;
@@ -75,7 +76,7 @@ impl Project<'_> {
     /// A line for each node that differs from production's. With an environment, that is saved as its plan.
     pub fn plan(&self, request: &Request) -> Result<String> {
         request.environment.as_ref().map(|name| folder(&self.root, name)).transpose()?;
-        let found = self.assess(request, Area::production(&self.root)?, None)?;
+        let found = self.assess(request, Area::production(&self.root)?, None, Databases::Unchanged)?;
         let columns = self.check(&found)?;
         let (mut changes, mut labels) = (Vec::new(), BTreeMap::new());
         for &number in
@@ -119,10 +120,11 @@ impl Project<'_> {
         let text = if changes.is_empty() { "No changes.\n".to_owned() } else { lines.collect() };
         if let Some(name) = &request.environment {
             let _lock = state::lock(&self.root)?;
+            let is_public = |(name, _): &(String, _)| !is_secret_name(name);
             let plan = Plan {
                 created: Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true),
                 files: self.files.clone(),
-                arguments: self.arguments.clone(),
+                arguments: Arguments { params: self.arguments.params.clone().into_iter().filter(is_public).collect() },
                 is_applied: changes.iter().all(|(_, change, _)| [METADATA, REMOVED].contains(change))
                     && Area::open(folder(&self.root, name)?)?.state.nodes.is_empty(),
                 changes: changes.into_iter().map(|(id, change, _)| (id, change.to_owned())).collect(),

@@ -2,6 +2,7 @@
 //!
 //! `node` reads each file, with `template`, `source` and `target`. `assess` compares the nodes with the `state` of
 //! earlier runs, and `apply` runs those that are out of date. `environments` does the same beside production.
+//! `increments` and `marks` keep track of sources that are read a part at a time.
 //!
 //! A new kind of source is a variant of [`Source`], and a new kind of target one of `Target`. Each is read, and
 //! then stamped, opened or written, in its own file.
@@ -9,8 +10,12 @@
 mod apply;
 mod assess;
 mod compute;
+mod copy;
 pub mod environments;
+mod increments;
+mod marks;
 mod node;
+mod postgres;
 mod profile;
 mod python;
 mod source;
@@ -26,11 +31,12 @@ use headrace_plan::{Error, Result};
 
 pub use self::assess::{Request, Selection};
 pub use self::compute::Computed;
+pub use self::marks::Range;
 use self::node::{Node, Reader};
 use self::python::Python;
 pub use self::source::Source;
 pub use self::state::result_views;
-pub use self::target::Publication;
+pub use self::target::{Publication, Target};
 pub use self::template::Arguments;
 use self::template::Templates;
 use crate::Backend;
@@ -43,6 +49,7 @@ const FOLDERS_WITHOUT_NODES: [&str; 5] = ["common", "templates", "tests", "sql_p
 const MOST_DEPTH: usize = 32;
 
 pub struct Project<'a> {
+    name: String,
     root: PathBuf,
     nodes: Vec<Node>,
     graph: Graph,
@@ -85,13 +92,13 @@ impl<'a> Project<'a> {
         let name = name.map_err(|error| error.at(file.display()))?;
 
         let templates = Templates::read(&root.join("seeknal/common"), &arguments)?;
-        let defaults = profile::Defaults::read(root, profile)?;
+        let profile = profile::Profile::read(root, profile)?;
         let python = Python::new(python, root);
         let (mut nodes, mut texts) = (Vec::new(), Vec::new());
         for path in node_files(&root.join("seeknal"), 0)? {
             let file = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
             let text = read_text(&path)?;
-            let reader = Reader { project: &name, file: &file, templates: &templates, defaults: &defaults };
+            let reader = Reader { project: &name, file: &file, templates: &templates, profile: &profile };
             let found = match is_python(&path) {
                 // Without that word it cannot import the decorators, and importing it might do harm.
                 true if !text.contains("pipeline") => Ok(Vec::new()),
@@ -110,7 +117,7 @@ impl<'a> Project<'a> {
             .collect();
         let graph = Graph::new(&declared)?;
         let files = digest(&(&texts, &templates.shared))?;
-        Ok(Self { root: root.to_owned(), nodes, graph, files, arguments, python, backend })
+        Ok(Self { name, root: root.to_owned(), nodes, graph, files, arguments, python, backend })
     }
 }
 

@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 use headrace_flow::item::{Fields, Item};
 use headrace_flow::spans::{Kind as Span, spans};
 use headrace_flow::yaml;
+use headrace_plan::secrets::is_secret_name;
 use headrace_plan::{Dialect, Error, ErrorKind, Result};
 use regex::Regex;
 use serde::Serialize;
 
 use super::compute::Computation;
-use super::profile::Defaults;
+use super::profile::Profile;
 use super::python::Function;
 use super::source::Source;
 use super::target::Target;
@@ -53,20 +54,39 @@ pub enum Logic {
 impl Node {
     /// Stands for how its result is made.
     pub fn definition(&self) -> Result<String> {
-        digest(&(&self.logic, &self.inputs))
+        public_digest(&(&self.logic, &self.inputs))
     }
 
     /// Stands for where its result goes.
     pub fn destinations(&self) -> Result<String> {
-        digest(&self.targets.as_ref().ok())
+        public_digest(&self.targets.as_ref().ok())
     }
+
+    pub fn source(&self) -> Option<&Source> {
+        if let Logic::Engine(Computation::Read(source)) = &self.logic { Some(source) } else { None }
+    }
+}
+
+/// As [`digest`], but blind to the secrets in any field called `connection`. So a new password runs nothing again,
+/// and the state tells nothing about it.
+pub fn public_digest(value: &impl Serialize) -> Result<String> {
+    fn hide(value: &mut serde_json::Value, is_inside: bool) {
+        if let Some(entries) = value.as_object_mut() {
+            entries.retain(|key, _| !(is_inside && is_secret_name(key)));
+            entries.iter_mut().for_each(|(key, value)| hide(value, is_inside || key == "connection"));
+        }
+        value.as_array_mut().into_iter().flatten().for_each(|item| hide(item, is_inside));
+    }
+    let mut value = serde_json::to_value(value).map_err(Error::internal)?;
+    hide(&mut value, false);
+    digest(&value)
 }
 
 pub struct Reader<'a> {
     pub project: &'a str,
     pub file: &'a str,
     pub templates: &'a Templates<'a>,
-    pub defaults: &'a Defaults,
+    pub profile: &'a Profile,
 }
 
 /// A refusal waits until what is refused is asked for.
@@ -99,12 +119,13 @@ impl Reader<'_> {
                 .need("name")?
                 .invalid("A node's name is part of a file's, so it must be short and hold no slash."));
         }
-        let filler = Filler { templates: self.templates, params: keys.or_empty("params").mapping()? };
+        let filler =
+            Filler { templates: self.templates, profile: self.profile, params: keys.or_empty("params").mapping()? };
         let inputs = keys.either("inputs", "depends_on")?.map(|list| list.scalars(|item| input(item, filler)));
         let inputs = inputs.transpose()?.unwrap_or_default();
 
         let logic = match (kind, function) {
-            ("source", _) => Source::read(keys, filler, self.defaults).map(Computation::Read).map(Logic::Engine),
+            ("source", _) => Source::read(keys, filler).map(Computation::Read).map(Logic::Engine),
             ("transform" | "feature_group", Some(function)) => function.with_params(filler).map(Logic::Python),
             ("transform" | "feature_group", None) => query(kind, keys, &inputs, filler).map(Logic::Engine),
             _ => Err(Error::unsupported(format!("Headrace does not run nodes of the kind `{kind}`."))),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
+use futures::FutureExt;
 use futures::future::try_join_all;
 use headrace_catalog::QueryRunner;
 use headrace_delta::DeltaTable;
@@ -19,14 +20,13 @@ use headrace_storage::{FileEntry, FileTable, Location, matching_files, partition
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::profile::Defaults;
+use super::postgres;
 use super::template::Filler;
 use crate::document::digest;
 use crate::driver::{Driver, field, names, read_files, read_path};
 use crate::sniff::{CSV_PARAMS, JSON_PARAMS, Request, replaced};
 
-const REFUSED: [&str; 9] =
-    ["postgresql", "postgres", "iceberg", "excel", "sqlite", "starrocks", "bigquery", "snowflake", "redshift"];
+const REFUSED: &[&str] = &["iceberg", "excel", "sqlite", "starrocks", "bigquery", "snowflake", "redshift"];
 /// Options of DuckDB's readers that would change the result. Any other unknown param is there for templates.
 const REFUSED_PARAMS: [&str; 12] = [
     "auto_detect",
@@ -51,6 +51,13 @@ enum Kind {
     Parquet,
     Delta,
     Hive,
+    Remote,
+}
+
+/// A table on a server. Only these can be incremental.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum Remote {
+    Postgres(postgres::Input),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -60,18 +67,36 @@ pub struct Source {
     /// Those that say how to read it.
     params: BTreeMap<String, String>,
     declared: Vec<(String, DataType)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    remote: Option<Box<Remote>>,
+    /// Makes it incremental.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    time_column: Option<String>,
 }
 
 impl Source {
-    pub(super) fn read(keys: Fields<'_>, filler: Filler<'_>, defaults: &Defaults) -> Result<Self> {
+    pub(super) fn read(keys: Fields<'_>, filler: Filler<'_>) -> Result<Self> {
         let item = keys.need("source")?;
         let name = item.text()?.trim().to_lowercase();
         if REFUSED.contains(&name.as_str()) {
             return Err(item.unsupported(format!("Headrace does not read sources of the type `{name}`.")));
         }
+        let columns = keys.get("columns").filter(Item::is_mapping).map(|columns| columns.mapping()).transpose()?;
+        let declared = columns.iter().flat_map(Fields::iter).filter_map(|column| declared_type(column).transpose());
+        let declared = declared.collect::<Result<_>>()?;
+        let freshness = keys.or_empty("freshness").mapping()?.get("time_column");
+        let remote = match name.as_str() {
+            "postgresql" | "postgres" => Some(Remote::Postgres(postgres::Input::read(keys, filler)?)),
+            _ => None,
+        };
+        if let Some(remote) = remote.map(Box::new) {
+            let table = keys.filled("table").map_or(Ok(String::new()), |table| filler.text(&table))?;
+            let time_column = freshness.map(|column| column.name()).transpose()?.filter(|_| remote.is_table());
+            let params = BTreeMap::new();
+            return Ok(Self { kind: Kind::Remote, table, params, declared, remote: Some(remote), time_column });
+        }
         let kinds = [("csv", Kind::Csv), ("parquet", Kind::Parquet), ("json", Kind::Json), ("jsonl", Kind::Json)];
         let kind = item.choice(&[&kinds[..], &[("hive", Kind::Hive), ("delta", Kind::Delta)]].concat())?;
-        let freshness = keys.or_empty("freshness").mapping()?.get("time_column");
         if let Some(item) =
             ["connection", "query"].iter().find_map(|key| keys.get(key).or(filler.params.get(key))).or(freshness)
         {
@@ -86,7 +111,7 @@ impl Source {
             Kind::Json => JSON_PARAMS,
             _ => &[],
         };
-        let mut given = defaults.params(&name)?;
+        let mut given = filler.profile.defaults(&name)?;
         for item in filler
             .params
             .iter()
@@ -112,9 +137,34 @@ impl Source {
                 );
             }
         }
-        let columns = keys.get("columns").filter(Item::is_mapping).map(|columns| columns.mapping()).transpose()?;
-        let declared = columns.iter().flat_map(Fields::iter).filter_map(|column| declared_type(column).transpose());
-        Ok(Self { kind, table: filler.text(&table)?, params, declared: declared.collect::<Result<_>>()? })
+        Ok(Self { kind, table: filler.text(&table)?, params, declared, remote: None, time_column: None })
+    }
+
+    pub(super) fn time_column(&self) -> Option<&str> {
+        self.time_column.as_deref()
+    }
+
+    /// Whether nothing stands for its data, so that it always runs.
+    pub(super) fn is_live(&self) -> bool {
+        matches!(self.remote.as_deref(), Some(Remote::Postgres(_)))
+    }
+
+    /// What the mark of an incremental source is of.
+    pub(super) fn origin(&self) -> String {
+        let table = match self.remote.as_deref() {
+            Some(Remote::Postgres(input)) => input.place(),
+            None => self.table.clone(),
+        };
+        format!("{} of {table}", self.time_column().unwrap_or_default())
+    }
+}
+
+impl Remote {
+    /// Otherwise it is a query.
+    fn is_table(&self) -> bool {
+        match self {
+            Self::Postgres(input) => input.is_table(),
+        }
     }
 }
 
@@ -181,6 +231,9 @@ impl Driver<'_> {
             (own.unwrap_or_else(|| file.location.to_string()), file.size, file.modified)
         };
         match source.kind {
+            Kind::Remote => match source.remote.as_deref() {
+                Some(Remote::Postgres(_)) | None => Ok(String::new()),
+            },
             Kind::Csv | Kind::Json | Kind::Parquet => {
                 digest(&self.source_files(source).await?.iter().map(describe).collect::<Vec<_>>())
             }
@@ -213,8 +266,12 @@ impl Driver<'_> {
 
     /// The source's rows, in DuckDB's dialect.
     pub(super) async fn open_source(&self, source: &Source, notes: &mut Vec<String>) -> Result<Relation> {
-        let (mut rows, mut partition_columns) = (None, Vec::new());
-        if !matches!(source.kind, Kind::Delta | Kind::Hive) {
+        let mut rows = match source.remote.as_deref() {
+            Some(Remote::Postgres(input)) => Some(self.open_postgres(input, &source.declared).boxed().await?),
+            None => None,
+        };
+        let mut partition_columns = Vec::new();
+        if matches!(source.kind, Kind::Csv | Kind::Json | Kind::Parquet) {
             let files = self.source_files(source).await?;
             let mut options = Options::default();
             // The folders that hold the project are not partitions.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compute::Columns;
 use super::environments;
+use super::increments::{Batch, Increment};
 use super::node::KINDS;
 use crate::document::file_error;
 
@@ -19,6 +20,8 @@ const VERSION: u32 = 1;
 const VERSION_KEY: &str = "headrace_version";
 const STATE_FILE: &str = "run_state.json";
 const RESULTS: &str = "intermediate";
+/// Results that are not written by a query pass through it.
+pub const SCRATCH: &str = "scratch";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -57,6 +60,9 @@ pub struct State {
     pub nodes: BTreeMap<String, Entry>,
     /// A run with `--full` or `--nodes` that has not ended. The same command goes on from there.
     pub unfinished: Option<Unfinished>,
+    /// By incremental source.
+    #[serde(default)]
+    pub increments: BTreeMap<String, Increment>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -90,6 +96,10 @@ impl Area {
 
     pub fn entry(&mut self, id: &str) -> &mut Entry {
         self.state.nodes.entry(id.to_owned()).or_default()
+    }
+
+    pub fn batch(&mut self, id: &str) -> Option<&mut Batch> {
+        self.state.increments.get_mut(id)?.open.as_mut()
     }
 
     /// The node's entry, if its result is there to be read.

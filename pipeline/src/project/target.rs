@@ -2,21 +2,25 @@
 
 use std::path::Path;
 
+use futures::FutureExt;
 use headrace_flow::Inspector;
 use headrace_flow::feature_group::{Definition, name_of};
 use headrace_flow::item::{Fields, Item};
-use headrace_flow::shorthand::{Steps, all, binary, qualified};
+use headrace_flow::shorthand::{Steps, all, binary, qualified, same_name};
 use headrace_flow::yaml;
 use headrace_plan::command::{
     FeatureGroupMode, Merge, MergeAction, MergeClause, SaveMode, WriteFeatureGroup, WriteTarget,
 };
 use headrace_plan::relation::TableName;
 use headrace_plan::{Command, Error, Expr, Relation, Result};
+use headrace_storage::Location;
+use headrace_storage::write::files;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::postgres;
 use super::template::Filler;
-use crate::document::to_json;
+use crate::document::{digest, to_json};
 use crate::driver::{Driver, count_all, differences, field, read_path, write_of};
 
 const KEYS: [&str; 7] = ["type", "table", "mode", "create_table", "enabled", "unique_keys", "partition_by"];
@@ -29,6 +33,7 @@ const GROUP_MODES: [(&str, FeatureGroupMode); 3] = [
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Target {
     Files(Files),
+    Postgres(Box<postgres::Output>),
     /// `group` is in the shape that a Flow gives it.
     FeatureStore {
         group: serde_json::Value,
@@ -62,6 +67,16 @@ pub struct Publication {
     pub(super) target: Target,
     /// A folder that is this result's and this target's alone.
     pub(super) journal: String,
+    /// For the target to store with the rows.
+    pub(super) receipt: Option<Receipt>,
+}
+
+/// The marks of the incremental sources that a node's rows came from.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Names the node.
+    pub key: String,
+    pub text: String,
 }
 
 impl Target {
@@ -88,6 +103,9 @@ impl Target {
     fn read(keys: Fields<'_>, filler: Filler<'_>) -> Result<Self> {
         let types = ["delta", "parquet", "iceberg", "postgresql", "postgres"].map(|name| (name, name));
         let format = keys.optional("type", |item| item.choice(&types))?.unwrap_or("iceberg");
+        if format.starts_with("postgres") {
+            return postgres::Output::read(keys, filler).map(Box::new).map(Self::Postgres);
+        }
         if !["delta", "parquet"].contains(&format) {
             let message = format!(
                 "Headrace does not write targets of the type `{format}`. Use `delta` or `parquet`, or pass --no-materialize."
@@ -174,6 +192,7 @@ impl Target {
                 let inside: Vec<&str> = parts.map(|part| if part == ".." { "up" } else { part }).collect();
                 (files.path, files.may_create) = (folder.join(inside.join("/")).display().to_string(), true);
             }
+            Self::Postgres(output) => output.move_to(&folder.file_name().unwrap_or_default().to_string_lossy()),
             Self::FeatureStore { group, .. } => {
                 group["materialization"]["offline_store"] = serde_json::Value::Null;
                 group["materialization"]["offline_store_path"] =
@@ -186,8 +205,46 @@ impl Target {
     pub fn name(&self) -> &str {
         match self {
             Self::Files(files) => &files.path,
+            Self::Postgres(output) => &output.name,
             Self::FeatureStore { .. } => "the feature store",
         }
+    }
+
+    /// Tells it from a node's other targets, whatever its mode.
+    pub(super) fn place(&self) -> String {
+        match self {
+            Self::Postgres(output) => output.place(),
+            _ => self.name().to_owned(),
+        }
+    }
+
+    /// How it would lose rows, if it got only those past some value of `time_column`.
+    pub(super) fn loss(&self, time_column: &str) -> Option<String> {
+        match self {
+            Self::Files(Files { mode: Mode::Overwrite, .. }) => Some("`overwrite` replaces them".to_owned()),
+            Self::Files(Files { mode: Mode::InsertOverwrite, partition_by, .. }) => {
+                let is_split = !partition_by.iter().any(|name| same_name(name, time_column));
+                is_split
+                    .then(|| format!("`insert_overwrite` replaces partitions, and these are not by `{time_column}`"))
+            }
+            Self::Files(_) => None,
+            Self::Postgres(output) => output.loss(time_column),
+            Self::FeatureStore { group, .. } => {
+                let mode = yaml::parse(&group.to_string()).and_then(|document| Ok(read_group(&document)?.1));
+                (mode == Ok(FeatureGroupMode::Overwrite)).then(|| "`overwrite` replaces them".to_owned())
+            }
+        }
+    }
+
+    /// The same target, for a result that is to be all of its rows.
+    pub(super) fn replacing(&self) -> Self {
+        let mut target = self.clone();
+        match &mut target {
+            Self::Files(files) => files.mode = Mode::Overwrite,
+            Self::Postgres(output) => output.replace_rows(),
+            Self::FeatureStore { group, .. } => group["mode"] = "overwrite".into(),
+        }
+        target
     }
 }
 
@@ -198,10 +255,16 @@ fn read_group(document: &yaml::Node) -> Result<(Definition<'_>, FeatureGroupMode
 }
 
 impl Driver<'_> {
-    pub async fn publish(&self, Publication { result, target, journal }: &Publication) -> Result<()> {
+    pub async fn publish(&self, Publication { result, target, journal, receipt }: &Publication) -> Result<()> {
         let rows = read_path("parquet", result);
         match target {
-            Target::Files(files) => self.write_files(rows, files, journal).await,
+            Target::Files(target) => {
+                self.write_files(rows, target, journal).await?;
+                // Until it is there, the journal tells that the rows are.
+                let Some(Receipt { key, text }) = receipt else { return Ok(()) };
+                files::put(self.stores, &self.receipt_file(target, key)?, text.clone().into_bytes()).await
+            }
+            Target::Postgres(output) => self.write_postgres(rows, output, journal, receipt.as_ref()).boxed().await,
             Target::FeatureStore { group, start_date, end_date } => {
                 let document = yaml::parse(&group.to_string())?;
                 let (definition, mode) = read_group(&document)?;
@@ -211,6 +274,29 @@ impl Driver<'_> {
                 self.once(journal, Command::WriteFeatureGroup(write)).await.map(drop)
             }
         }
+    }
+
+    pub async fn receipts(&self, asked: &[(Target, String)]) -> Vec<Result<Option<String>>> {
+        let mut texts = Vec::new();
+        for (target, key) in asked {
+            texts.push(self.receipt(target, key).await);
+        }
+        texts
+    }
+
+    async fn receipt(&self, target: &Target, key: &str) -> Result<Option<String>> {
+        match target {
+            Target::Files(target) => {
+                let content = files::get(self.stores, &self.receipt_file(target, key)?).await?;
+                Ok(content.map(|content| String::from_utf8_lossy(&content).into_owned()))
+            }
+            Target::Postgres(output) => output.receipt(key).boxed().await,
+            Target::FeatureStore { .. } => Ok(None),
+        }
+    }
+
+    fn receipt_file(&self, target: &Files, key: &str) -> Result<Location> {
+        self.locate(&target.path)?.join(&format!("_headrace_marks_v1_{}", digest(&key)?))
     }
 
     async fn write_files(&self, rows: Relation, files: &Files, journal: &str) -> Result<()> {
@@ -253,7 +339,7 @@ impl Driver<'_> {
         self.once(journal, Command::Write(write)).await.map(drop)
     }
 
-    async fn check_unique(&self, rows: &Relation, keys: &[String]) -> Result<()> {
+    pub(super) async fn check_unique(&self, rows: &Relation, keys: &[String]) -> Result<()> {
         let groups = rows.clone().aggregate(keys.iter().map(Expr::column).collect(), vec![count_all().alias("__rows")]);
         let repeated =
             self.count(groups.filter(binary(Expr::column("__rows"), ">", Expr::int(1))), Vec::new()).await?[0];

@@ -12,6 +12,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::profile::Profile;
 use crate::document::{pattern, read_yaml};
 
 const MOST_DEPTH: usize = 10;
@@ -52,10 +53,11 @@ pub struct Templates<'a> {
     run_id: String,
 }
 
-/// The templates as one node sees them.
+/// The templates and the profile as one node sees them.
 #[derive(Clone, Copy)]
 pub struct Filler<'a> {
     pub templates: &'a Templates<'a>,
+    pub profile: &'a Profile,
     pub params: Fields<'a>,
 }
 

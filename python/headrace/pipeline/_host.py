@@ -107,6 +107,8 @@ def main() -> None:
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if not frame.filename.startswith((str(FOLDER), "<frozen"))]
         lines = traceback.format_exception_only(error) + traceback.format_list(own)
+        if isinstance(error, ModuleNotFoundError):
+            lines.insert(1, f"Install it for {sys.executable}, or name another Python in PYSPARK_PYTHON.\n")
         reply = {"error": "".join(lines).rstrip()}
     (FOLDER / "answer.json").write_text(json.dumps(reply, default=plain), encoding="utf-8")
 

@@ -80,6 +80,7 @@ def source(
 ) -> Any:
     """A source, as in YAML. The function's body is not run."""
     keys = {"table": table, "columns": columns, "query": query, "connection": connection, "tags": tags}
+    keys["freshness"] = params.pop("freshness", None)
     return _declare("source", name, params, source=source, materialization=params.pop("materialization", None), **keys)
 
 

@@ -1,0 +1,5 @@
+name: orders
+source: postgresql
+connection: shop
+table: public.orders
+freshness: {time_column: changed_at}

@@ -1,0 +1,121 @@
+//! How far an incremental source has been read, and the rows between two such marks.
+
+use std::collections::BTreeMap;
+
+use headrace_flow::Inspector;
+use headrace_flow::shorthand::{Steps, all, binary, boolean, unary};
+use headrace_plan::{DataType, Dialect, Error, Expr, Field, Relation, Result};
+use serde::{Deserialize, Serialize};
+
+use super::source::Source;
+use crate::driver::{Driver, field, names};
+use crate::runner::counted;
+
+/// The greatest value of a time column. Dates and times are written so that their texts are in order.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mark {
+    /// The source has been read, but no row had a time.
+    Start,
+    Number(i64),
+    Text(String),
+}
+
+/// By each source's origin.
+pub type Marks = BTreeMap<String, Mark>;
+
+/// Without `after`, it includes the rows that have no time.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Range {
+    pub after: Option<Mark>,
+    pub until: Option<Mark>,
+}
+
+impl Range {
+    fn condition(&self, time: &Field) -> Expr {
+        let column = || Expr::column(&time.name);
+        let compared = |operator: &str, mark: &Mark| {
+            let text = match mark {
+                Mark::Start => return None,
+                Mark::Number(number) => number.to_string(),
+                Mark::Text(text) => text.clone(),
+            };
+            Some(binary(column(), operator, Expr::string(text).cast(time.data_type.clone())))
+        };
+        let after = self.after.as_ref().map(|mark| compared(">", mark).unwrap_or_else(|| unary("isnotnull", column())));
+        let until = self.until.as_ref().map(|mark| compared("<=", mark).unwrap_or(boolean(false)));
+        match (after, until) {
+            (None, Some(until)) => binary(until, "or", unary("isnull", column())),
+            (after, until) => all(after.into_iter().chain(until)),
+        }
+    }
+}
+
+/// The rows of an incremental source.
+pub struct Timed {
+    rows: Relation,
+    time: Field,
+}
+
+impl Timed {
+    pub fn within(&self, range: &Range) -> Relation {
+        self.rows.clone().filter(range.condition(&self.time)).labelled("freshness", Dialect::Spark)
+    }
+}
+
+impl Driver<'_> {
+    pub(super) async fn timed(&self, source: &Source, name: &str, notes: &mut Vec<String>) -> Result<Timed> {
+        let rows = self.open_source(source, notes).await?.labelled("source", Dialect::DuckDb);
+        let fields = self.columns(&rows).await?;
+        let Some(time) = field(&fields, name).cloned() else {
+            let message = format!("The source has no column `{name}` to be its `time_column`.");
+            return Err(Error::analysis("UNRESOLVED_COLUMN", message).suggesting(name, names(&fields)));
+        };
+        let own = &time.data_type;
+        if !(own.is_timestamp() || own.is_integral() || matches!(own, DataType::Date | DataType::String)) {
+            return Err(Error::unsupported(format!(
+                "A `time_column` is a date, a timestamp, a whole number or text, and `{name}` is {own}."
+            )));
+        }
+        Ok(Timed { rows, time })
+    }
+
+    /// The greatest time in `stored`, the rows that were read of `range`.
+    pub(super) async fn mark_of(
+        &self,
+        Timed { rows, time }: Timed,
+        range: &Range,
+        stored: Relation,
+        notes: &mut Vec<String>,
+    ) -> Result<Mark> {
+        let column = Expr::column(&time.name);
+        let all_rows = if range.after.is_some() { rows } else { stored.clone() };
+        let timeless = self.count(all_rows.filter(unary("isnull", column.clone())), Vec::new()).await?[0];
+        if timeless > 0 {
+            notes.push(format!(
+                "`{}` is NULL in {}, which only a full run reads.",
+                time.name,
+                counted(timeless, "row")
+            ));
+        }
+        // The text of an instant depends on the time zone.
+        let is_instant = time.data_type == DataType::Timestamp;
+        let greatest = unary("max", if is_instant { unary("unix_micros", column) } else { column });
+        let Some(text) = self.summarise(stored, vec![greatest]).await?.remove(0) else { return Ok(Mark::Start) };
+        if !is_instant && !time.data_type.is_integral() {
+            return Ok(Mark::Text(text));
+        }
+        let out_of_range = || Error::failed(format!("The greatest `{}` is out of range.", time.name));
+        let number = text.parse().map_err(|_| out_of_range())?;
+        if !is_instant {
+            return Ok(Mark::Number(number));
+        }
+        let instant = chrono::DateTime::from_timestamp_micros(number).ok_or_else(out_of_range)?;
+        Ok(Mark::Text(instant.format("%Y-%m-%d %H:%M:%S%.6f+00:00").to_string()))
+    }
+
+    pub async fn has_rows(&self, source: &Source, range: &Range) -> Result<bool> {
+        let timed = self.timed(source, source.time_column().unwrap_or_default(), &mut Vec::new()).await?;
+        Ok(self.count(timed.within(range).limit(1), Vec::new()).await?[0] > 0)
+    }
+}
