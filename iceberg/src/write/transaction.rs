@@ -46,6 +46,11 @@ pub enum Attempt {
 impl Transaction {
     pub fn begin(table: IcebergTable, stamp: Stamp) -> Result<Self> {
         let write = WriteMark { table: locate(&table.data_folder())?, id: Uuid::new_v4().simple().to_string() };
+        // Tasks insist on seeing it, which shows that they share this file system.
+        if let Some(folder) = write.table.local_path() {
+            let unwritable = |error| Error::failed(format!("Cannot write to `{}`: {error}.", write.table));
+            std::fs::create_dir_all(folder).map_err(unwritable)?;
+        }
         Ok(Self { table, stamp, write, attempts: 0, keeps_files: false })
     }
 
