@@ -12,6 +12,7 @@ mod assess;
 mod compute;
 mod copy;
 pub mod environments;
+mod iceberg;
 mod increments;
 mod marks;
 mod node;

@@ -20,13 +20,13 @@ use headrace_storage::{FileEntry, FileTable, Location, matching_files, partition
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::postgres;
 use super::template::Filler;
+use super::{iceberg, postgres};
 use crate::document::digest;
 use crate::driver::{Driver, field, names, read_files, read_path};
 use crate::sniff::{CSV_PARAMS, JSON_PARAMS, Request, replaced};
 
-const REFUSED: &[&str] = &["iceberg", "excel", "sqlite", "starrocks", "bigquery", "snowflake", "redshift"];
+const REFUSED: &[&str] = &["excel", "sqlite", "starrocks", "bigquery", "snowflake", "redshift"];
 /// Options of DuckDB's readers that would change the result. Any other unknown param is there for templates.
 const REFUSED_PARAMS: [&str; 12] = [
     "auto_detect",
@@ -58,6 +58,7 @@ enum Kind {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Remote {
     Postgres(postgres::Input),
+    Iceberg(iceberg::Table),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -87,6 +88,7 @@ impl Source {
         let freshness = keys.or_empty("freshness").mapping()?.get("time_column");
         let remote = match name.as_str() {
             "postgresql" | "postgres" => Some(Remote::Postgres(postgres::Input::read(keys, filler)?)),
+            "iceberg" => Some(Remote::Iceberg(iceberg::Table::of_source(keys, filler)?)),
             _ => None,
         };
         if let Some(remote) = remote.map(Box::new) {
@@ -153,6 +155,7 @@ impl Source {
     pub(super) fn origin(&self) -> String {
         let table = match self.remote.as_deref() {
             Some(Remote::Postgres(input)) => input.place(),
+            Some(Remote::Iceberg(table)) => table.place(),
             None => self.table.clone(),
         };
         format!("{} of {table}", self.time_column().unwrap_or_default())
@@ -164,6 +167,7 @@ impl Remote {
     fn is_table(&self) -> bool {
         match self {
             Self::Postgres(input) => input.is_table(),
+            Self::Iceberg(_) => true,
         }
     }
 }
@@ -232,6 +236,7 @@ impl Driver<'_> {
         };
         match source.kind {
             Kind::Remote => match source.remote.as_deref() {
+                Some(Remote::Iceberg(table)) => self.iceberg_version(table).boxed().await,
                 Some(Remote::Postgres(_)) | None => Ok(String::new()),
             },
             Kind::Csv | Kind::Json | Kind::Parquet => {
@@ -268,6 +273,7 @@ impl Driver<'_> {
     pub(super) async fn open_source(&self, source: &Source, notes: &mut Vec<String>) -> Result<Relation> {
         let mut rows = match source.remote.as_deref() {
             Some(Remote::Postgres(input)) => Some(self.open_postgres(input, &source.declared).boxed().await?),
+            Some(Remote::Iceberg(table)) => Some(table.rows()),
             None => None,
         };
         let mut partition_columns = Vec::new();

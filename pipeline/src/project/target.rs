@@ -18,8 +18,8 @@ use headrace_storage::write::files;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::postgres;
 use super::template::Filler;
+use super::{iceberg, postgres};
 use crate::document::{digest, to_json};
 use crate::driver::{Driver, count_all, differences, field, read_path, write_of};
 
@@ -33,6 +33,7 @@ const GROUP_MODES: [(&str, FeatureGroupMode); 3] = [
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Target {
     Files(Files),
+    Iceberg(Files, iceberg::Table),
     Postgres(Box<postgres::Output>),
     /// `group` is in the shape that a Flow gives it.
     FeatureStore {
@@ -46,14 +47,14 @@ pub enum Target {
 pub struct Files {
     format: String,
     path: String,
-    mode: Mode,
-    unique_keys: Vec<String>,
-    partition_by: Vec<String>,
-    may_create: bool,
+    pub(super) mode: Mode,
+    pub(super) unique_keys: Vec<String>,
+    pub(super) partition_by: Vec<String>,
+    pub(super) may_create: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-enum Mode {
+pub(super) enum Mode {
     Append,
     Overwrite,
     Upsert,
@@ -106,12 +107,6 @@ impl Target {
         if format.starts_with("postgres") {
             return postgres::Output::read(keys, filler).map(Box::new).map(Self::Postgres);
         }
-        if !["delta", "parquet"].contains(&format) {
-            let message = format!(
-                "Headrace does not write targets of the type `{format}`. Use `delta` or `parquet`, or pass --no-materialize."
-            );
-            return Err(keys.or_empty("type").unsupported(message));
-        }
         keys.only(&KEYS, &["description"])?;
         let modes = [
             ("append", Mode::Append),
@@ -133,6 +128,7 @@ impl Target {
             }
             Mode::Upsert if files.unique_keys.is_empty() => Err(keys.missing("unique_keys")),
             Mode::InsertOverwrite if files.partition_by.is_empty() => Err(keys.missing("partition_by")),
+            _ if format == "iceberg" => Ok(Self::Iceberg(files, iceberg::Table::of_target(keys, filler)?)),
             _ => Ok(Self::Files(files)),
         }
     }
@@ -192,6 +188,10 @@ impl Target {
                 let inside: Vec<&str> = parts.map(|part| if part == ".." { "up" } else { part }).collect();
                 (files.path, files.may_create) = (folder.join(inside.join("/")).display().to_string(), true);
             }
+            Self::Iceberg(files, table) => {
+                table.move_to(&folder.file_name().unwrap_or_default().to_string_lossy());
+                (files.path, files.may_create) = (table.name(), true);
+            }
             Self::Postgres(output) => output.move_to(&folder.file_name().unwrap_or_default().to_string_lossy()),
             Self::FeatureStore { group, .. } => {
                 group["materialization"]["offline_store"] = serde_json::Value::Null;
@@ -204,7 +204,7 @@ impl Target {
 
     pub fn name(&self) -> &str {
         match self {
-            Self::Files(files) => &files.path,
+            Self::Files(files) | Self::Iceberg(files, _) => &files.path,
             Self::Postgres(output) => &output.name,
             Self::FeatureStore { .. } => "the feature store",
         }
@@ -213,6 +213,7 @@ impl Target {
     /// Tells it from a node's other targets, whatever its mode.
     pub(super) fn place(&self) -> String {
         match self {
+            Self::Iceberg(_, table) => table.place(),
             Self::Postgres(output) => output.place(),
             _ => self.name().to_owned(),
         }
@@ -221,13 +222,13 @@ impl Target {
     /// How it would lose rows, if it got only those past some value of `time_column`.
     pub(super) fn loss(&self, time_column: &str) -> Option<String> {
         match self {
-            Self::Files(Files { mode: Mode::Overwrite, .. }) => Some("`overwrite` replaces them".to_owned()),
-            Self::Files(Files { mode: Mode::InsertOverwrite, partition_by, .. }) => {
-                let is_split = !partition_by.iter().any(|name| same_name(name, time_column));
-                is_split
-                    .then(|| format!("`insert_overwrite` replaces partitions, and these are not by `{time_column}`"))
-            }
-            Self::Files(_) => None,
+            Self::Files(files) | Self::Iceberg(files, _) => match files.mode {
+                Mode::Overwrite => Some("`overwrite` replaces them".to_owned()),
+                Mode::InsertOverwrite if !files.partition_by.iter().any(|name| same_name(name, time_column)) => {
+                    Some(format!("`insert_overwrite` replaces partitions, and these are not by `{time_column}`"))
+                }
+                _ => None,
+            },
             Self::Postgres(output) => output.loss(time_column),
             Self::FeatureStore { group, .. } => {
                 let mode = yaml::parse(&group.to_string()).and_then(|document| Ok(read_group(&document)?.1));
@@ -240,7 +241,7 @@ impl Target {
     pub(super) fn replacing(&self) -> Self {
         let mut target = self.clone();
         match &mut target {
-            Self::Files(files) => files.mode = Mode::Overwrite,
+            Self::Files(files) | Self::Iceberg(files, _) => files.mode = Mode::Overwrite,
             Self::Postgres(output) => output.replace_rows(),
             Self::FeatureStore { group, .. } => group["mode"] = "overwrite".into(),
         }
@@ -263,6 +264,9 @@ impl Driver<'_> {
                 // Until it is there, the journal tells that the rows are.
                 let Some(Receipt { key, text }) = receipt else { return Ok(()) };
                 files::put(self.stores, &self.receipt_file(target, key)?, text.clone().into_bytes()).await
+            }
+            Target::Iceberg(how, table) => {
+                self.write_iceberg(rows, (how, table), journal, receipt.as_ref()).boxed().await
             }
             Target::Postgres(output) => self.write_postgres(rows, output, journal, receipt.as_ref()).boxed().await,
             Target::FeatureStore { group, start_date, end_date } => {
@@ -290,6 +294,7 @@ impl Driver<'_> {
                 let content = files::get(self.stores, &self.receipt_file(target, key)?).await?;
                 Ok(content.map(|content| String::from_utf8_lossy(&content).into_owned()))
             }
+            Target::Iceberg(_, table) => self.iceberg_receipt(table, key).boxed().await,
             Target::Postgres(output) => output.receipt(key).boxed().await,
             Target::FeatureStore { .. } => Ok(None),
         }
