@@ -50,7 +50,9 @@ impl Reply {
     pub fn failure(&self, action: &str) -> Error {
         let reasons = [&self.body["error"]["message"], &self.body["error_description"], &self.body["error"]];
         let reason = match reasons.into_iter().find_map(Value::as_str) {
-            Some(reason) => format!(": {}", reason.chars().take(LONGEST_REASON).collect::<String>()),
+            Some(reason) => {
+                format!(": {}.", reason.trim_end_matches('.').chars().take(LONGEST_REASON).collect::<String>())
+            }
             None => ".".to_owned(),
         };
         let advice = match self.status {
