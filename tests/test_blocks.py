@@ -37,6 +37,11 @@ def test_a_syntax_error_stops_a_block_before_it_starts(embedded):
         ("BEGIN SELECT * FROM range(1000001); END", "1000000 rows"),
         ("BEGIN " * 51 + "END; " * 51, "50 levels"),
         ("BEGIN IF true THEN SELECT 1; END", "END IF"),
+        (
+            "BEGIN DECLARE EXIT HANDLER FOR SQLEXCEPTION SELECT 1;"
+            " BEGIN DECLARE EXIT HANDLER FOR SQLEXCEPTION SELECT 1 / 0; SELECT 1 / 0; END; END",
+            "handler's own error",
+        ),
         ("BEGIN; SELECT 1", "`BEGIN`"),
     ],
 )

@@ -48,13 +48,15 @@ struct Interpreter<'a> {
     host: &'a mut dyn BlockHost,
     scopes: Vec<LocalScope>,
     result: Held,
+    handler_has_failed: bool,
 }
 
 impl Job<'_> {
     /// Gives the rows of the last query that ran.
     pub async fn run_block(self, text: &str, start: Position, host: &mut dyn BlockHost) -> Result<Rows> {
         let script = parse_block(text, start)?;
-        let mut interpreter = Interpreter { job: self, host, scopes: Vec::new(), result: Held::default() };
+        let mut interpreter =
+            Interpreter { job: self, host, scopes: Vec::new(), result: Held::default(), handler_has_failed: false };
         interpreter.run(&script.root).await?;
         Ok(Rows::of_batches(interpreter.result.0, interpreter.result.1))
     }
@@ -99,7 +101,15 @@ impl Interpreter<'_> {
         match self.run_all(body).await {
             Ok(Next::Leave(left)) if Some(&left) == label.as_ref() => Ok(Next::Onward),
             Err(error) => match handler_of(&error, handlers) {
-                Some(handler) => self.run(&handler.action).await,
+                // Spark runs this handler, but then may not leave its block.
+                Some(_) if self.handler_has_failed => {
+                    Err(Error::unsupported(format!("Headrace does not handle a handler's own error: {error}")))
+                }
+                Some(handler) => {
+                    let next = self.run(&handler.action).await;
+                    self.handler_has_failed = next.is_err();
+                    next
+                }
                 None => Err(error),
             },
             next => next,

@@ -38,7 +38,11 @@ fn equality_name(call: &Naming) -> std::string::String {
     let simplified = |index: usize| {
         let is_boolean = call.types.get(index) == Some(&Boolean) && call.types.get(1 - index)?.is_numeric();
         let (value, number) = (call.arg(index), call.arg(1 - index).parse::<f64>().ok().filter(|_| is_boolean)?);
-        let test = if number == 1.0 { value.to_owned() } else { (number == 0.0).then(|| format!("(NOT {value})"))? };
+        let test = if call.arg(1 - index).trim_end_matches(['0', '.']) == "1" && number == 1.0 {
+            value.to_owned()
+        } else {
+            (number == 0.0).then(|| format!("(NOT {value})"))?
+        };
         Some(if operator == "=" { test } else { format!("(({value} IS NOT NULL) AND {test})") })
     };
     (0..2).find_map(simplified).unwrap_or_else(|| format!("({} {operator} {})", call.arg(0), call.arg(1)))

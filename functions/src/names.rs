@@ -72,7 +72,7 @@ impl Function {
 const REPLACING_VOID: &str = "~ array_distinct array_join array_repeat arrays_zip bit_count cardinality date_add date_sub \
     dateadd format_number from_csv get_json_object json_array_length json_object_keys map_entries map_from_arrays \
     map_keys map_values mask parse_url shuffle size sort_array soundex str_to_map timestamp_micros timestamp_millis \
-    timestamp_seconds to_unix_timestamp unix_date unix_micros unix_millis unix_seconds unix_timestamp";
+    timestamp_seconds to_json to_unix_timestamp unix_date unix_micros unix_millis unix_seconds unix_timestamp";
 
 /// The names of the arguments, with `NULL` for each that Spark has replaced.
 fn with_bare_nulls(Naming { name, args, types, semantics, .. }: &Naming) -> Vec<String> {

@@ -70,7 +70,7 @@ pub fn parse_statement(text: &str, start: Position, dialect: Dialect) -> Result<
 
 /// As [`parse_statement`], where `IDENTIFIER` and `EXECUTE IMMEDIATE` may use variables and parameters.
 pub fn parse_in_session(text: &str, start: Position, dialect: Dialect, constants: Constants) -> Result<Statement> {
-    if dialect == Dialect::Spark && blocks::is_block(text) {
+    if dialect == Dialect::Spark && blocks::is_block(text) && !text.trim().eq_ignore_ascii_case("BEGIN") {
         return check_block(text, start).map(|()| Statement::Block { text: text.to_owned(), start });
     }
     Parser::new(text, start, dialect)?.knowing(constants).whole(Parser::statement)

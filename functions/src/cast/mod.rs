@@ -137,7 +137,12 @@ pub fn written_cast(value: Typed, to: &DataType, is_try: bool, semantics: &Seman
 /// Beside a decimal, an integer literal has only the digits that it needs, but the result of a cast
 /// or a call has all its type's, even once it is folded.
 pub(crate) fn not_a_literal(mut result: Typed) -> Typed {
-    if result.data_type.is_integral() && result.as_literal().is_some() {
+    // Nor does such a result, if it is past every BIGINT, decide a comparison as a literal does.
+    let is_special = |value: &ScalarValue| match value {
+        ScalarValue::Decimal128(Some(value), _, scale) => i64::try_from(value / 10_i128.pow(*scale as u32)).is_err(),
+        _ => false,
+    };
+    if result.as_literal().is_some_and(|value| result.data_type.is_integral() || is_special(value)) {
         result.expr = expr_fn::cast(result.expr, to_arrow(&result.data_type));
     }
     result
