@@ -2,7 +2,7 @@
 
 use datafusion::logical_expr::WindowFrame;
 use headrace_functions::types::{is_orderable, sql_name};
-use headrace_functions::{Kind, Over, lookup};
+use headrace_functions::{Kind, Over, lookup, normalize_key};
 use headrace_plan::expr::{Call, WindowSpec};
 use headrace_plan::{Error, Expr as Syntax, Result};
 
@@ -32,7 +32,7 @@ impl Scope<'_> {
                 return Err(Error::analysis("EXPRESSION_TYPE_IS_NOT_ORDERABLE", message));
             }
             if !value.is_foldable() {
-                partitions.push(self.resolver.matching_key(value)?);
+                partitions.push(normalize_key(value, semantics)?.expr);
             }
             texts.push(text);
         }

@@ -127,7 +127,7 @@ impl Resolver<'_> {
         scope.with_aliases(aliases).value(key)
     }
 
-    /// What is equal, and in order, where the dialect holds values of `key` to be so.
+    /// What is equal where the dialect holds values of `key` to be.
     pub fn matching_key(&self, key: Typed) -> Result<Expr> {
         let is_interval = self.is_duckdb() && key.data_type == DataType::CalendarInterval;
         Ok(if is_interval { interval_length(key, self.semantics)? } else { normalize_key(key, self.semantics)? }.expr)
@@ -153,7 +153,7 @@ impl Resolver<'_> {
             if inner_nulls_first != *nulls_first {
                 keys.push(key.expr.clone().is_null().sort(!nulls_first, false));
             }
-            keys.push(self.matching_key(key.clone())?.sort(*ascending, inner_nulls_first));
+            keys.push(normalize_key(key.clone(), self.semantics)?.expr.sort(*ascending, inner_nulls_first));
         }
         Ok(keys)
     }
