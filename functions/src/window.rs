@@ -86,6 +86,12 @@ fn shifted(mut call: Call) -> Result<Typed> {
     call.default_arg(1, Typed::int(1));
     call.default_arg(2, Typed::null(DataType::Null));
     call.cast_arg(1, &DataType::Int)?;
+    if call.semantics.dialect == headrace_plan::Dialect::Spark
+        && call.type_of(2).is_interval()
+        && data_type.is_interval()
+    {
+        call.expect_arg(2, &data_type)?;
+    }
     call.cast_arg(2, &data_type)?;
     call.force_arg(2, &data_type)?;
     let offset = call.constant_arg_within(1, i32::MIN.into()..=i32::MAX.into())?;

@@ -142,7 +142,7 @@ impl Scope<'_> {
             };
             for Bound { value, text, label, .. } in bounds {
                 resolved.args.push(value);
-                resolved.labels.push(label.or_else(|| self.extracted_name(name, argument)));
+                resolved.labels.push(label.or(self.extracted_name(name, argument)?));
                 texts.borrow_mut().push(text);
             }
         }
@@ -204,16 +204,22 @@ impl Scope<'_> {
     }
 
     /// What a function that makes structs calls the field for `value.name` or `value['name']`.
-    fn extracted_name(&self, function: &str, argument: &Syntax) -> Option<String> {
-        match (function, argument) {
-            _ if self.resolver.is_duckdb() => None,
-            ("struct" | "arrays_zip", Syntax::Field { name, .. }) => Some(name.clone()),
-            ("struct", Syntax::Subscript { index, .. }) => match &**index {
-                Syntax::Literal(Literal::String(name)) => Some(name.clone()),
-                _ => None,
-            },
+    fn extracted_name(&self, function: &str, argument: &Syntax) -> Result<Option<String>> {
+        Ok(match argument {
+            _ if self.resolver.is_duckdb() || !matches!(function, "struct" | "arrays_zip") => None,
+            Syntax::Field { name, .. } => Some(name.clone()),
+            Syntax::Subscript { index, .. } if let Syntax::Literal(Literal::String(name)) = &**index => {
+                Some(name.clone())
+            }
+            Syntax::Subscript { base, .. }
+                if function == "arrays_zip" && matches!(self.value(base)?.data_type, DataType::Map(..)) =>
+            {
+                let message =
+                    "`arrays_zip` names a field after a map's key, which must be a string literal. Use `element_at`.";
+                return Err(Error::analysis("UNSUPPORTED_FEATURE.LITERAL_TYPE", message));
+            }
             _ => None,
-        }
+        })
     }
 
     fn aggregate_filter(&self, syntax: &Syntax) -> Result<Bound> {
