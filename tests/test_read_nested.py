@@ -27,7 +27,7 @@ QUERIES = [
     "SELECT items.sku, items.size.h FROM t",
     "SELECT item.size.w FROM (SELECT explode_outer(items) AS item FROM t)",
     "SELECT s.a, item FROM t LATERAL VIEW explode(items) AS item WHERE item.sku > 2",
-    "SELECT sku, size.h FROM t LATERAL VIEW inline(items)",
+    "SELECT sku, size.h FROM t LATERAL VIEW inline(items) item",
     "SELECT s.a FROM t LATERAL VIEW explode(s.list) AS n",
     "SELECT get(items, 0).note, items.sku, transform(s.list, n -> n + s.deep.x) FROM t",
     "SELECT to_json(s), s.a FROM t",
