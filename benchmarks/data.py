@@ -114,7 +114,9 @@ def users(shape: Shape, keys: int) -> str:
 
 
 def read_into_page_cache(folder: Path) -> None:
-    for file in (file for file in folder.rglob("*") if file.suffix in (".parquet", ".orc", ".csv", ".json")):
+    files = (file for file in folder.rglob("*") if file.suffix in (".parquet", ".orc", ".csv", ".json"))
+    # Links share their pages.
+    for file in {file.stat().st_ino: file for file in files}.values():
         with file.open("rb") as stream:
             while stream.read(1 << 22):
                 pass

@@ -21,13 +21,16 @@ TEXT, OURS, THEIRS = "#737b87", "#1f8fe5", "#9aa3ae"
 WIDTH, LEFT, LONGEST, LINE = 720, 150, 500, 22
 
 
-def means(section: str) -> dict[str, float]:
-    """Each engine's seconds, in the section's first table that has a mean."""
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in section.splitlines() if line.startswith("|")]
-    mean = next((row for row in rows if row[0] == "geometric mean"), None)
-    if mean is None:
-        return {}
-    return {name.split()[0]: float(cell) for name, cell in zip(rows[0][1:], mean[1:], strict=True) if cell != "-"}
+def means(section: str) -> tuple[str, dict[str, float]]:
+    """The name of the mean in the section's first table, and each engine's seconds."""
+    table = next((block for block in section.split("\n\n") if block.startswith("|")), "")
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
+    # Where an engine failed, a last row has the mean without those jobs.
+    if not rows or not rows[-1][0].startswith(("geometric mean", "without")):
+        return "", {}
+    label = "geometric mean" if rows[-1][0] == "geometric mean" else f"geometric mean {rows[-1][0]}"
+    cells = zip(rows[0][1:], rows[-1][1:], strict=True)
+    return label, {name.split()[0]: float(cell) for name, cell in cells if cell != "-"}
 
 
 def draw(page: str) -> str:
@@ -35,10 +38,11 @@ def draw(page: str) -> str:
     sections = dict(zip(parts[1::2], parts[2::2], strict=True))
     shapes, y = [], 0
     for heading, title in PANELS.items():
-        if not (seconds := means(sections[heading])):
+        label, seconds = means(sections[heading])
+        if not seconds:
             continue
         y += LINE
-        shapes.append(f'<text y="{y}" font-weight="bold">{escape(title)}: seconds, as a geometric mean</text>')
+        shapes.append(f'<text y="{y}" font-weight="bold">{escape(title)}: seconds, as a {escape(label)}</text>')
         for engine, time in sorted(seconds.items(), key=lambda item: item[1]):
             y += LINE
             length = LONGEST * time / max(seconds.values())
