@@ -1,7 +1,7 @@
 import pytest
 from harness import Cluster, Headrace
 
-pytest_plugins = ["databases", "services", "failover"]
+pytest_plugins = ["services", "databases", "failover"]
 
 
 @pytest.fixture(scope="session")

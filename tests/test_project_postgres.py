@@ -180,7 +180,7 @@ def test_only_new_rows_are_read(headrace, postgres):
     postgres.run("DELETE FROM events WHERE id IN (1, 5)")
     run.project.apply("--full")
     run.check()
-    source(run.project, "events", freshness={"time_column": "id"})
+    source(run.project, "events", table="others", freshness={"time_column": "at"})
     assert "--full" in run.project.fault()
 
 

@@ -26,7 +26,7 @@ pub use write::{Attempt, Load, Mode, Transaction, read_marks};
 
 /// PostgreSQL counts from 2000, and Arrow from 1970.
 const EPOCH_DAYS: i32 = 10_957;
-const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
+const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * headrace_functions::time::calendar::MICROS_PER_DAY;
 /// Begins a binary `COPY`: a signature, no flags and no extension.
 const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const COPY_TRAILER: &[u8] = &[0xff, 0xff];

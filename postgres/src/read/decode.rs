@@ -9,17 +9,17 @@ use arrow::array::{
 };
 use arrow::buffer::OffsetBuffer;
 use headrace_functions::errors::OrError;
+use headrace_functions::time::calendar::MICROS_PER_DAY;
 use headrace_functions::types::{item_field, to_arrow, to_arrow_schema};
 use headrace_plan::{DataType, Error, Field, Result};
 
 use super::Mapping;
 use crate::{COPY_HEADER, COPY_TRAILER, EPOCH_DAYS, EPOCH_MICROS, NEGATIVE};
 
-const DAY_MICROS: i64 = 86_400_000_000;
 /// What Spark makes of `-infinity` and `infinity`: 0001-01-03, and the last millisecond of 9999.
 const EXTREME_DAYS: [i32; 2] = [-719_160, 2_932_896];
 const EXTREME_MICROS: [i64; 2] =
-    [EXTREME_DAYS[0] as i64 * DAY_MICROS, (EXTREME_DAYS[1] as i64 + 1) * DAY_MICROS - 1000];
+    [EXTREME_DAYS[0] as i64 * MICROS_PER_DAY, (EXTREME_DAYS[1] as i64 + 1) * MICROS_PER_DAY - 1000];
 
 /// What a column holds that its type cannot.
 type Decoded<T = ()> = Result<T, &'static str>;
@@ -171,7 +171,7 @@ impl Builder {
                 micros => micros.map(|micros| micros.checked_add(EPOCH_MICROS).ok_or(TOO_LARGE)).transpose()?,
             }),
             Self::Time(values) => match fixed(value, i64::from_be_bytes)? {
-                Some(DAY_MICROS) => return Err("24:00:00"),
+                Some(MICROS_PER_DAY) => return Err("24:00:00"),
                 micros => values.append_option(micros),
             },
             Self::List(list) => return list.push(value),

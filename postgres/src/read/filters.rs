@@ -3,6 +3,7 @@
 use chrono::{DateTime, Datelike};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use headrace_functions::time::calendar::MICROS_PER_DAY;
 use headrace_plan::DataType;
 use postgres_protocol::escape::escape_literal;
 
@@ -74,7 +75,7 @@ fn literal(expr: &Expr) -> Option<String> {
             Some(format!("'{value}'"))
         }
         ScalarValue::Decimal128(Some(unscaled), _, scale) => Some(format!("'{unscaled}e{}'", -scale)),
-        ScalarValue::Date32(Some(days)) => instant(i64::from(*days).checked_mul(86_400_000_000)?),
+        ScalarValue::Date32(Some(days)) => instant(i64::from(*days).checked_mul(MICROS_PER_DAY)?),
         ScalarValue::TimestampMicrosecond(Some(micros), _) => instant(*micros),
         text => text.try_as_str().flatten().filter(|text| !text.contains('\0')).map(escape_literal),
     }

@@ -1,6 +1,6 @@
 //! The parts that a table is read in, and the snapshot that they share.
 
-use headrace_functions::cast::{CastMode, cast_array};
+use headrace_functions::cast::parse::parse_timestamp;
 use headrace_functions::time::zone::Zone;
 use headrace_plan::{DataType, Error, Result};
 use itertools::Itertools;
@@ -111,7 +111,7 @@ impl PostgresTable {
             return Err(Error::invalid(message));
         }
         let [lower, upper] = bounds.map(|text| {
-            let bound = if is_time { micros(text) } else { text.trim().parse().ok() };
+            let bound = if is_time { parse_timestamp(text, Zone::UTC) } else { text.trim().parse().ok() };
             bound.map(i128::from).ok_or_else(|| Error::invalid(format!("`{text}` cannot be a bound of `{name}`.")))
         });
         let (lower, upper, count) = (lower?, upper?, count.clamp(1, MOST_RANGES) as i128);
@@ -126,14 +126,6 @@ impl PostgresTable {
         conditions[0] = format!("({} OR {} IS NULL)", conditions[0], column.value);
         Ok(conditions)
     }
-}
-
-fn micros(text: &str) -> Option<i64> {
-    use arrow::array::{ArrayRef, AsArray, StringViewArray};
-    let text: ArrayRef = std::sync::Arc::new(StringViewArray::from_iter_values([text]));
-    let parsed =
-        cast_array(&text, &DataType::String, &DataType::Timestamp, CastMode::Try, Zone::lookup("UTC")?).ok()?;
-    parsed.as_primitive::<arrow::datatypes::TimestampMicrosecondType>().iter().next()?
 }
 
 /// A condition for each range that the rising `cuts` make of `value`.

@@ -125,6 +125,7 @@ async fn lock(session: &Session, name: &str) -> Result<()> {
 
 impl<'a> Transaction<'a> {
     pub async fn begin(load: &'a Load) -> Result<Self> {
+        load.table.quoted()?;
         let session = Session::open(&load.connection).await?;
         session.begin("ISOLATION LEVEL READ COMMITTED READ WRITE", &load.zone).await?;
         let attempt = Attempt::of(&session).await?;
