@@ -268,7 +268,8 @@ def test_a_flow_and_an_insert(headrace, postgres):
     def connector(kind, table):
         return {"kind": kind, "value": {"source": "generic", "params": postgres.options(format="jdbc", dbtable=table)}}
 
-    headrace.submit({"name": "copy", "input": connector("extractor", "t"), "output": connector("loader", "u")})
+    done = headrace.submit({"name": "copy", "input": connector("extractor", "t"), "output": connector("loader", "u")})
+    assert "2 rows to u at postgresql://" in done.stderr
     assert postgres.run("SELECT * FROM u ORDER BY name") == [(1, "a"), (None, "b")]
 
 

@@ -182,3 +182,16 @@ def test_doubtful_columns_and_pasted_yaml_are_named(embedded):
     said = project.run("apply").stderr
     assert "`paid_on` is read as numbers" in said and "`price` is read as text, because of `$5`" in said
     assert "no-break space" in project.write({"seeknal/sources/a.yml": "name:\u00a0a\nsource: csv\n"}).fault()
+
+
+def test_parquet_that_needs_no_change_is_copied(headrace):
+    project, plain = Project(headrace), pa.table({"id": [1, 2], "name": ["a", None]})
+    for name, table in ("plain", plain), ("unsigned", plain.cast(pa.schema({"id": pa.uint8(), "name": pa.string()}))):
+        pq.write_table(table, headrace.cwd / f"{name}.parquet", compression="gzip")
+        project.write({f"seeknal/sources/{name}.yml": {"name": name, "source": "parquet", "table": f"{name}.parquet"}})
+    for _ in range(2):
+        project.apply("--full")
+    (copy,) = (headrace.cwd / "target/intermediate/source_plain.parquet").iterdir()
+    assert copy.read_bytes() == (headrace.cwd / "plain.parquet").read_bytes()
+    assert project.rows("source.unsigned") == project.rows("source.plain") == [(1, "a"), (2, None)]
+    assert project.table("source.unsigned")["id"].type == pa.int16()

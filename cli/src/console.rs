@@ -87,7 +87,10 @@ pub fn describe_progress(Progress { stage, stages, reading }: Progress) -> Strin
 
 pub fn closing_line(Report { writes, rows_returned }: &Report, seconds: f64) -> String {
     let wrote = |Written { target, rows, files, bytes }: &Written| {
-        format!("wrote {} in {} ({}) to {target}", count(*rows, "row"), count(*files, "file"), HumanBytes(*bytes))
+        // A database's table has no files.
+        let size =
+            if *files == 0 { String::new() } else { format!(" in {} ({})", count(*files, "file"), HumanBytes(*bytes)) };
+        format!("wrote {}{size} to {target}", count(*rows, "row"))
     };
     let mut deeds: Vec<String> = writes.iter().map(wrote).collect();
     if *rows_returned > 0 {
