@@ -20,6 +20,8 @@ use crate::tables::{find_table, quoted, user};
 pub const ICEBERG_TABLE: &str = "UNSUPPORTED_FEATURE.ICEBERG_TABLE_OPERATION";
 const TABLE_TYPE: &str = "table_type";
 const METADATA_FILE: &str = "metadata_location";
+/// Locking this name, which need not be a table's, lets one writer at a time create a database.
+const CREATION_LOCK: &str = "headrace_database_creation";
 
 /// A step from one metadata file to the next.
 pub struct IcebergCommit<'a> {
@@ -65,12 +67,17 @@ impl Metastore {
         }
         let location_uri = location.and_then(|location| some(&location.qualified()));
         let new = thrift::Database { name: some(name), location_uri, ..Default::default() };
-        let created = answer(self.connect().await?.create_database(new).await, format!("create the database `{name}`"));
-        // Another writer may have been first.
-        match self.database(name).await? {
-            Some(database) => Ok(database.location),
-            None => created.and(Err(Error::failed(format!("The database `{name}` was dropped as it was made.")))),
-        }
+        // Of two requests at once, the one that fails deletes the database's folder, with all that is in it by then.
+        let client = self.connect().await?;
+        let lock = Lock::request(&client, name, CREATION_LOCK).await?;
+        lock.hold(async {
+            if self.database(name).await?.is_none() {
+                answer(client.create_database(new).await, format!("create the database `{name}`"))?;
+            }
+            let made = self.database(name).await?.map(|database| database.location);
+            made.ok_or_else(|| Error::failed(format!("The database `{name}` was dropped as it was made.")))
+        })
+        .await
     }
 
     /// False if the table is no longer at the previous file. After an error the commit may have been made.

@@ -119,7 +119,7 @@ impl Transaction {
             let _ = files::delete(&table.at.stores, &locate(&draft.folder)?, manifests).await;
             let _ = files::delete(&table.at.stores, &self.write.table, copies).await;
         }
-        attempt.map_err(|error| error.at(&table.at))
+        attempt
     }
 
     async fn propose(
