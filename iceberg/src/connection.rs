@@ -6,8 +6,11 @@ use headrace_plan::settings::{
     METASTORE_URIS, S3_ACCESS_KEY, S3_ENDPOINT, S3_REGION, S3_SECRET_KEY, S3_SESSION_TOKEN, Setting,
 };
 use headrace_plan::{Error, Result, Settings};
+use headrace_storage::confinement;
 
 pub(crate) const HEADER: &str = "header.";
+/// A confined scheduler's variable, with the addresses that its jobs may name, between commas.
+const ALLOWED_ADDRESSES: &str = "HEADRACE_ICEBERG_CATALOGS";
 const KEYS: [&str; 22] = [
     "type",
     "catalog-impl",
@@ -116,6 +119,32 @@ impl Connection {
                 "Headrace reaches Iceberg catalogs of the types `rest` and `hive`, and not `{other}`."
             ))),
         }
+    }
+
+    /// A job that may not run code may not have the scheduler call a server of its own choice either.
+    pub(crate) fn check_addresses(&self, settings: &Settings) -> Result<()> {
+        if confinement::check_code_allowed().is_ok() {
+            return Ok(());
+        }
+        let listed = std::env::var(ALLOWED_ADDRESSES).unwrap_or_default();
+        let metastore = settings.text(&METASTORE_URIS).unwrap_or_default();
+        let is_allowed = |address: &str| {
+            let mut allowed = listed.split(',').chain(metastore.split(','));
+            allowed.any(|own| own.trim().trim_end_matches('/') == address.trim().trim_end_matches('/'))
+        };
+        for key in ["uri", "oauth2-server-uri"] {
+            let Some(given) = self.get(key) else { continue };
+            let is_list =
+                given.split(',').all(|address| address.trim().starts_with("thrift://") && is_allowed(address));
+            if !is_list && !is_allowed(given) {
+                let message = format!(
+                    "This cluster confines jobs with --allow-root, and the Iceberg catalog's `{key}` is not in its \
+                     scheduler's {ALLOWED_ADDRESSES}."
+                );
+                return Err(Error::analysis("INSUFFICIENT_PERMISSIONS", message));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn check_store(&self, settings: &Settings) -> Result<()> {

@@ -66,6 +66,7 @@ impl TableRef {
         settings: &Settings,
     ) -> Result<Self> {
         let (namespace, table) = Self::split(&name)?;
+        connection.check_addresses(settings)?;
         connection.check_store(settings)?;
         let catalog: Arc<dyn Catalog> = match connection.kind(settings)? {
             Kind::Rest(uri) => Arc::new(rest::Rest::connect(connection, uri, namespace, table, settings).await?),
