@@ -106,7 +106,7 @@ def compare(binary: Path, rows: int, repeat: int, folder: Path, port: int) -> No
         )
 
     def summary(rows: str) -> str:
-        return "|".join(map(str, duckdb.sql(SUMMARY.format(rows)).fetchall()[0]))
+        return "|".join(map(str, duckdb.execute(SUMMARY.format(rows)).fetchall()[0]))
 
     duckdb.sql("SET enable_progress_bar = false")
     duckdb.sql(f"COPY ({ROWS.format(rows)}) TO '{folder}/rows.parquet'")

@@ -58,7 +58,7 @@ def test_a_session_is_confined_and_shows_no_secret(tmp_path):
         "spark.sql('SET').collect()",
         "spark.sql(\"SELECT '${spark.hadoop.fs.s3a.secret.key}'\").collect()",
         f"spark.read.option('password', '{SECRET}').csv('{tmp_path}/root/{SECRET}').collect()",
-        f"spark.read.jdbc('jdbc:postgresql://me:{SECRET}@db/x', 't').collect()",
+        f"spark.read.jdbc('jdbc:mysql://me:{SECRET}@db/x', 't').collect()",
     )
     assert inside == "open" and OUTSIDE in read and OUTSIDE in written and "--allow-udfs" in udf
     assert not leaks("\n".join(shown))

@@ -72,7 +72,7 @@ def test_types_are_sparks(embedded, postgres):
     ("options", "message"),
     [
         ({"url": "jdbc:mysql://127.0.0.1/x"}, "no mysql ones"),
-        ({"url": "jdbc:postgresql://127.0.0.1:1,127.0.0.1:2/x"}, "list of them"),
+        ({"url": "jdbc:postgresql://,/x"}, "list of them"),
         ({"prepareQuery": "WITH x AS (SELECT 1)"}, "`preparequery`"),
         ({"partitionColumn": "a"}, "all or none"),
         ({"password": "hush-wrong"}, "password authentication failed"),

@@ -7,6 +7,8 @@ import random
 from datetime import date, datetime, timedelta
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from projects import Project, rows_of
 
