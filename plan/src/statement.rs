@@ -26,7 +26,7 @@ pub enum Assigned {
     /// `None` is `DEFAULT`.
     Values(Vec<Option<Expr>>),
     /// It gives at most one row, with a column for each variable.
-    Row(Relation),
+    Row(Box<Relation>),
 }
 
 /// A change that lasts as long as the session, and stores nothing.

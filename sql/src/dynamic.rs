@@ -107,7 +107,7 @@ impl Parser<'_> {
         match (inner.whole(Parser::statement)?, targets) {
             (statement, None) => Ok(statement),
             (Statement::Query(query), Some(names)) => {
-                Ok(Statement::Session(SessionStatement::SetVariables { names, values: Assigned::Row(query) }))
+                Ok(Statement::Session(SessionStatement::SetVariables { names, values: Assigned::Row(Box::new(query)) }))
             }
             _ => self.invalid("INVALID_STATEMENT_FOR_EXECUTE_INTO", "Only a query has values to put INTO variables."),
         }

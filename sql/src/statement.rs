@@ -214,7 +214,7 @@ impl Parser<'_> {
         if self.is_open(0) {
             let names = self.parenthesized_list(Self::dotted_name)?;
             self.expect_token(&Token::Eq)?;
-            let values = Assigned::Row(self.parenthesized(Self::query)?);
+            let values = Assigned::Row(Box::new(self.parenthesized(Self::query)?));
             return Ok(SessionStatement::SetVariables { names, values });
         }
         let assignments = self.list(|parser| {

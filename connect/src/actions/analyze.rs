@@ -32,7 +32,6 @@ use crate::wire::relation::RelType;
 const SPARK_VERSION: &str = "4.3.0";
 
 /// The part of a column's id that only makes plans readable.
-
 static ID_HINT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"('[^']*'|\("[^"]*"\))|\w*(#\d+)"#));
 
 fn root(plan: &Option<wire::Plan>) -> Result<&wire::Relation> {

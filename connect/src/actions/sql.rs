@@ -24,7 +24,6 @@ use crate::wire::execute_plan_response::{ResponseType, SqlCommandResult};
 use crate::wire::relation::RelType;
 
 /// Statements that mean something only in a session that has caches.
-
 static ABOUT_CACHES: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?isx) ^\s* (?: CLEAR \s+ CACHE

@@ -96,7 +96,7 @@ impl Step<'_> {
             targets.push(found);
         }
         let query = match values {
-            Assigned::Row(query) => query,
+            Assigned::Row(query) => *query,
             Assigned::Values(values) => {
                 let mut items = Vec::new();
                 for (target, value) in targets.iter().zip(values) {

@@ -60,11 +60,11 @@ impl Inference {
                 }
             };
         match self.options.mode {
-            ParseMode::Permissive if !is_well_formed => {
-                if !self.members.places.contains_key(&self.options.corrupt_column) {
-                    let place = self.members.place_of(&self.options.corrupt_column);
-                    self.members.shapes[place].1 = Shape::Leaf(DataType::String);
-                }
+            ParseMode::Permissive
+                if !is_well_formed && !self.members.places.contains_key(&self.options.corrupt_column) =>
+            {
+                let place = self.members.place_of(&self.options.corrupt_column);
+                self.members.shapes[place].1 = Shape::Leaf(DataType::String);
             }
             ParseMode::FailFast if !is_well_formed => return Err(malformed(record)),
             _ => {}

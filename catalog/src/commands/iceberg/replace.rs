@@ -20,7 +20,7 @@ use crate::commands::Run;
 enum Test {
     Condition(Expr),
     /// Whether any of these rows meets the condition.
-    Match(Relation, Expr),
+    Match(Box<Relation>, Expr),
 }
 
 impl Test {
@@ -31,7 +31,7 @@ impl Test {
             Self::Condition(condition) => rows.filter(unary("not", binary(condition.clone(), "<=>", boolean(true)))),
             Self::Match(new, condition) => {
                 let kind = if that_go { JoinKind::Semi } else { JoinKind::Anti };
-                rows.join(new.clone(), kind, JoinCriteria::On(condition.clone()))
+                rows.join(Relation::clone(new), kind, JoinCriteria::On(condition.clone()))
             }
         }
     }
@@ -103,6 +103,6 @@ impl Run<'_> {
         let select =
             Select { distinct: are_shared, ..Select::new(rows, named().map(|(key, name)| key.alias(name)).collect()) };
         let condition = all(named().map(|(key, name)| binary(key, "<=>", Expr::column(name))));
-        Ok(Test::Match(Relation::Select(Box::new(select)), condition))
+        Ok(Test::Match(Box::new(Relation::Select(Box::new(select))), condition))
     }
 }
