@@ -35,6 +35,7 @@ mod yaml_advice;
 use async_trait::async_trait;
 use headrace_plan::job::RunArguments;
 use headrace_plan::relation::TableName;
+use headrace_plan::shorthand::{self, Steps};
 use headrace_plan::{Dialect, Error, Field, Relation, Result, Settings, Statement};
 
 use crate::advice::{INPUT, RUN_SELECTION, like};
@@ -44,14 +45,11 @@ use crate::item::{Fields, Item};
 use crate::output::Output;
 use crate::pipeline::{Context, Pipeline};
 use crate::placeholders::Binding;
-pub use headrace_plan::shorthand;
-
 pub use crate::placeholders::parameter_in_sql;
 pub use crate::scope::has_word;
 use crate::selection::{DateColumn, Selection};
 use crate::task::Task;
 use crate::yaml::Node;
-use headrace_plan::shorthand::Steps;
 
 const KEYS: &[&str] = &["name", "input", "input_date_col", "tasks", "output", "common", "description", "tags"];
 

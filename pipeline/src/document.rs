@@ -4,7 +4,6 @@ use std::path::Path;
 
 use headrace_flow::item::Item;
 use headrace_flow::yaml::{self, Node, Value};
-pub use headrace_plan::pattern;
 use headrace_plan::{Error, Result};
 use serde::Serialize;
 use sha2::{Digest, Sha256};

@@ -1,9 +1,9 @@
 //! The run log: a row for each step of each run.
 
 use chrono::{DateTime, Utc};
-use headrace_flow::shorthand::{NULL, binary};
 use headrace_plan::command::{SaveMode, WriteTarget};
 use headrace_plan::relation::TableName;
+use headrace_plan::shorthand::{NULL, binary};
 use headrace_plan::{Command, Expr, Relation, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -1,8 +1,8 @@
 //! A step's rules: how they are written, and the conditions that they are.
 
 use headrace_flow::item::Item;
-use headrace_flow::shorthand::{self, binary, is_in, unary};
 use headrace_flow::yaml::Value;
+use headrace_plan::shorthand::{self, binary, is_in, unary};
 use headrace_plan::{DataType, Dialect, Expr, Field, Result};
 use serde::{Deserialize, Serialize};
 

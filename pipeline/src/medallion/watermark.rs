@@ -1,7 +1,7 @@
 //! Which of its bronze's rows an incremental run gives a silver step.
 
-use headrace_flow::shorthand::{binary, unary};
 use headrace_plan::relation::TableName;
+use headrace_plan::shorthand::{binary, unary};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 
 use super::definition::Step;

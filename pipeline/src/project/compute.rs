@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use headrace_catalog::QueryRunner;
-use headrace_flow::shorthand::Steps;
 use headrace_plan::command::{SaveMode, WriteTarget};
 use headrace_plan::relation::{Cte, TableName};
+use headrace_plan::shorthand::Steps;
 use headrace_plan::statement::SessionStatement;
 use headrace_plan::{Command, DataType, Dialect, Error, Expr, Field, Relation, Result, Statement};
 use headrace_resolver::{Context, own_fields};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use headrace_flow::Inspector;
-use headrace_flow::shorthand::{Steps, all, binary, boolean, unary};
+use headrace_plan::shorthand::{Steps, all, binary, boolean, unary};
 use headrace_plan::{DataType, Dialect, Error, Expr, Field, Relation, Result};
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ use headrace_flow::item::{Fields, Item};
 use headrace_flow::spans::{Kind as Span, spans};
 use headrace_flow::yaml;
 use headrace_plan::secrets::is_secret_name;
-use headrace_plan::{Dialect, Error, ErrorKind, Result};
+use headrace_plan::{Dialect, Error, ErrorKind, Result, pattern};
 use regex::Regex;
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ use super::python::Function;
 use super::source::Source;
 use super::target::Target;
 use super::template::{Filler, Templates};
-use crate::document::{digest, pattern, to_json};
+use crate::document::{digest, to_json};
 
 pub const KINDS: [&str; 3] = ["source", "transform", "feature_group"];
 const REFUSED_KINDS: [&str; 8] =

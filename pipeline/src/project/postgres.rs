@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use headrace_flow::item::{Fields, Item};
-use headrace_flow::shorthand::same_name;
 use headrace_flow::spans::{Kind as Span, spans};
 use headrace_flow::yaml::Value;
 use headrace_plan::dataframe::{FrameRelation, Opaque};
+use headrace_plan::shorthand::same_name;
 use headrace_plan::{DataType, Dialect, Relation, Result};
 use headrace_postgres::{Connection, Load, Mapping, Mode, Rows, Source, TableName, read_marks, roots};
 use serde::{Deserialize, Serialize};

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use headrace_flow::item::{Fields, Item};
 use headrace_flow::yaml::{self, Value};
-use headrace_plan::{Error, ErrorKind, Result};
+use headrace_plan::{Error, ErrorKind, Result, pattern};
 use regex::Regex;
 
-use crate::document::{pattern, read_yaml};
+use crate::document::read_yaml;
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{(\w+)(?::-?([^}]*))?\}|\$([A-Za-z_]\w*)"));
 

@@ -6,12 +6,12 @@ use futures::FutureExt;
 use headrace_flow::Inspector;
 use headrace_flow::feature_group::{Definition, name_of};
 use headrace_flow::item::{Fields, Item};
-use headrace_flow::shorthand::{Steps, all, binary, qualified, same_name};
 use headrace_flow::yaml;
 use headrace_plan::command::{
     FeatureGroupMode, Merge, MergeAction, MergeClause, SaveMode, WriteFeatureGroup, WriteTarget,
 };
 use headrace_plan::relation::TableName;
+use headrace_plan::shorthand::{Steps, all, binary, qualified, same_name};
 use headrace_plan::{Command, Error, Expr, Relation, Result};
 use headrace_storage::Location;
 use headrace_storage::write::files;

@@ -7,13 +7,13 @@ use std::sync::LazyLock;
 use chrono::{Datelike, Days, Local, Months, NaiveDate};
 use headrace_flow::item::{Fields, Item};
 use headrace_flow::parameter_in_sql;
-use headrace_plan::{Dialect, Error, Result};
+use headrace_plan::{Dialect, Error, Result, pattern};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::profile::Profile;
-use crate::document::{pattern, read_yaml};
+use crate::document::read_yaml;
 
 const MOST_DEPTH: usize = 10;
 const MOST_BYTES: usize = 16 << 20;

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use headrace_flow::Inspector;
 use headrace_flow::item::{Fields, Item};
-use headrace_flow::shorthand::{Steps, boolean};
 use headrace_plan::relation::Options;
 use headrace_plan::settings::CORRUPT_RECORD_COLUMN;
+use headrace_plan::shorthand::{Steps, boolean};
 use headrace_plan::{DataType, Error, Expr, Field, Literal, Relation, Result};
 use headrace_storage::{FILE_LABELS, FileEntry, matching_files, spark_schema};
 use itertools::Itertools;

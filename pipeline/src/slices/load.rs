@@ -6,9 +6,9 @@ use arrow::array::AsArray;
 use headrace_catalog::Outcome;
 use headrace_flow::Inspector;
 use headrace_flow::item::Item;
-use headrace_flow::shorthand::{Steps, unary};
 use headrace_plan::command::{SaveMode, TableChange, WriteTarget};
 use headrace_plan::relation::TableName;
+use headrace_plan::shorthand::{Steps, unary};
 use headrace_plan::{Command, DataType, Dialect, Error, Expr, Field, Relation, Result, Statement};
 use serde::{Deserialize, Serialize};
 

@@ -4,11 +4,9 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use chrono::{Datelike, NaiveDate, Timelike, Utc};
-use headrace_plan::{Error, Result};
+use headrace_plan::{Error, Result, pattern};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-
-use crate::document::pattern;
 
 pub const PART_NAMES: [&str; 7] = ["year", "month", "day", "hour", "minute", "second", "microsecond"];
 /// Where a timeslice's year is wild, 29 February is a date.

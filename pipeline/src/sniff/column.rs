@@ -3,15 +3,14 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use headrace_flow::shorthand::{case, same_name, unary};
-use headrace_plan::{DataType, Error, Expr, Result};
+use headrace_plan::shorthand::{case, same_name, unary};
+use headrace_plan::{DataType, Error, Expr, Result, pattern};
 use headrace_sql::duckdb_type_name;
 use regex::Regex;
 
 use super::Request;
 use super::sheet::Sheet;
 use super::spelling::Spelling;
-use crate::document::pattern;
 
 /// 1982 to 2064, as spreadsheets count days.
 const SERIAL_DAYS: Range<f64> = 30_000.0..60_000.0;

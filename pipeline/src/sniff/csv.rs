@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use headrace_flow::shorthand::{Steps, binary, unary};
+use headrace_plan::shorthand::{Steps, binary, unary};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 use itertools::Itertools;
 

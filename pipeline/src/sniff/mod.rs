@@ -12,8 +12,8 @@ mod spelling;
 
 use std::collections::BTreeMap;
 
-use headrace_flow::shorthand::{Steps, same_name};
 use headrace_plan::relation::{Options, SetOperator};
+use headrace_plan::shorthand::{Steps, same_name};
 use headrace_plan::{DataType, Error, Relation, Result};
 use headrace_storage::{FileEntry, first_lines};
 

@@ -5,14 +5,13 @@ use std::sync::LazyLock;
 use headrace_functions::csv::{CsvOptions, Tokens};
 use headrace_functions::time::zone::Zone;
 use headrace_plan::relation::Options;
-use headrace_plan::{Error, Result};
+use headrace_plan::{Error, Result, pattern};
 use headrace_storage::{Location, SKIPPED_LINES};
 use itertools::Itertools;
 use regex::Regex;
 
 use super::spelling::Spelling;
 use super::{Request, Sample, distinct_names};
-use crate::document::pattern;
 use crate::runner::counted;
 
 const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];

@@ -3,10 +3,8 @@
 use std::sync::LazyLock;
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime};
-use headrace_plan::{DataType, Expr};
+use headrace_plan::{DataType, Expr, pattern};
 use regex::Regex;
-
-use crate::document::pattern;
 
 const CLOCK: &str = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?";
 const DATE_FORMATS: [&str; 18] = [
