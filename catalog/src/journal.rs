@@ -12,12 +12,13 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use async_trait::async_trait;
 use headrace_functions::errors::OrError;
+use headrace_plan::job::Written;
 use headrace_plan::{Field, Result, Settings};
 use headrace_storage::write::WriteMark;
 use headrace_storage::{Location, Stores};
 use serde::{Deserialize, Serialize};
 
-use crate::runner::{Outcome, WriteSummary};
+use crate::runner::Outcome;
 use crate::steps::{RegistryAddress, Step};
 
 /// The version of each Delta table that a statement has opened.
@@ -74,7 +75,7 @@ pub(crate) enum StoredOutcome {
     Done,
     /// As an Arrow IPC stream.
     Rows(Vec<Field>, Vec<u8>),
-    Written(WriteSummary),
+    Written(Written),
 }
 
 impl Intent {

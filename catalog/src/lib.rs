@@ -27,5 +27,5 @@ mod warehouse;
 pub use commands::matching;
 pub use entry::CATALOG;
 pub use journal::{Intent, Journal, Pins};
-pub use runner::{Batches, Outcome, QueryRunner, RESULT_LOST, WriteSummary};
+pub use runner::{Batches, Outcome, QueryRunner, RESULT_LOST};
 pub use session::{DEFAULT_DATABASE, SessionCatalog, postgres_data};

@@ -14,7 +14,6 @@ use headrace_plan::job::Written;
 use headrace_plan::{Field, Result};
 use headrace_resolver::Context;
 use headrace_storage::write::WrittenFile;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -52,25 +51,11 @@ pub enum Outcome {
         fields: Vec<Field>,
         batches: Vec<RecordBatch>,
     },
-    Written(WriteSummary),
+    Written(Written),
     /// The target exists, and the mode is `ignore`.
     Skipped {
         target: String,
     },
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WriteSummary {
-    pub target: String,
-    pub rows: u64,
-    pub files: u64,
-    pub bytes: u64,
-}
-
-impl From<WriteSummary> for Written {
-    fn from(WriteSummary { target, rows, files, bytes }: WriteSummary) -> Self {
-        Self { target, rows, files, bytes }
-    }
 }
 
 impl Outcome {
@@ -88,7 +73,7 @@ impl Outcome {
     }
 
     pub(crate) fn written(target: impl ToString, files: &[WrittenFile]) -> Self {
-        Self::Written(WriteSummary {
+        Self::Written(Written {
             target: target.to_string(),
             rows: files.iter().map(|file| file.rows).sum(),
             files: files.len() as u64,

@@ -126,7 +126,7 @@ impl Job<'_> {
                 return Ok(journal.report());
             }
             if let Some(Outcome::Written(summary)) = journal.take_settled() {
-                return Ok(Report { writes: vec![summary.into()], rows_returned: 0 });
+                return Ok(Report { writes: vec![summary], rows_returned: 0 });
             }
         }
         let mut session = Session::new(settings, Dialect::Spark);

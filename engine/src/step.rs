@@ -76,7 +76,7 @@ impl<'a> Step<'a> {
             Statement::Command(command) => Ok(match self.command(*command).await? {
                 Outcome::Done => StepOutcome::Rows(Rows::none()),
                 Outcome::Rows { fields, batches } => StepOutcome::Rows(Rows::of_batches(fields, batches)),
-                Outcome::Written(summary) => StepOutcome::Wrote(summary.into()),
+                Outcome::Written(summary) => StepOutcome::Wrote(summary),
                 Outcome::Skipped { target } => {
                     job.events.note(format!("Left {target} as it is, since it exists.")).await?;
                     StepOutcome::Rows(Rows::none())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::{Either, select};
 use headrace_plan::command::{Insert, SaveMode};
+use headrace_plan::job::Written;
 use headrace_plan::relation::{Options, Source};
 use headrace_plan::{Error, Relation, Result};
 use headrace_postgres::{Load, PostgresTable, Transaction, jdbc};
@@ -15,7 +16,7 @@ use super::Run;
 use super::partitions::Selection;
 use crate::entry::Entry;
 use crate::journal::{Intent, Write};
-use crate::runner::{Outcome, RESULT_LOST, WriteSummary};
+use crate::runner::{Outcome, RESULT_LOST};
 use crate::steps::Step;
 
 /// How often a load starts, if executors are lost with its rows.
@@ -35,7 +36,7 @@ impl Run<'_> {
             return Ok(self.explain_as(self.runner.physical_plan(rows.plan.clone()).await?));
         }
         let target = format!("{} at {}", load.table, load.connection);
-        let written = |rows| Outcome::Written(WriteSummary { target: target.clone(), rows, files: 0, bytes: 0 });
+        let written = |rows| Outcome::Written(Written { target: target.clone(), rows, files: 0, bytes: 0 });
         let prepare = async {
             // Only the command has the password, so its intent could not be settled before it ran again.
             let interrupted = self.catalog.journal.as_ref().and_then(|journal| journal.interrupted());

@@ -160,7 +160,7 @@ impl Run {
         let Some(layout) = layout else { return self.change(snapshot, command).await.map(drop) };
         let (step, target) = (Step::new(self.job(), snapshot)?, Target::of(&command));
         if let Outcome::Written(summary) = step.catalog.run(command, &layout.over(&step)).await? {
-            self.report.lock().writes.push(summary.into());
+            self.report.lock().writes.push(summary);
         }
         target.iter().for_each(|target| self.refresh(target));
         Ok(())

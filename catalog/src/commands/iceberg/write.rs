@@ -6,6 +6,7 @@ use std::sync::Arc;
 use headrace_functions::types::sql_name;
 use headrace_iceberg::{Attempt, IcebergTable, NewTable, Stamp, TableRef, Totals, Transaction};
 use headrace_plan::command::IfExists;
+use headrace_plan::job::Written;
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 use headrace_resolver::{Resolved, resolve_expr};
 use headrace_storage::Location;
@@ -14,7 +15,7 @@ use uuid::Uuid;
 use crate::commands::Run;
 use crate::commands::columns::{declared, project, values};
 use crate::commands::planned::{Planned, Storage};
-use crate::runner::{Outcome, QueryRunner, WriteSummary};
+use crate::runner::{Outcome, QueryRunner};
 use crate::session::SessionCatalog;
 
 /// How often a write begins, if others keep creating the table or changing its columns or partitions.
@@ -62,7 +63,7 @@ impl SessionCatalog {
 }
 
 fn written(table: &TableRef, Totals { rows, files, bytes }: Totals) -> Outcome {
-    Outcome::Written(WriteSummary { target: table.name.to_string(), rows, files, bytes })
+    Outcome::Written(Written { target: table.name.to_string(), rows, files, bytes })
 }
 
 impl Run<'_> {
