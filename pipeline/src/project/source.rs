@@ -57,8 +57,8 @@ enum Kind {
 /// A table on a server. Only these can be incremental.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Remote {
-    Postgres(postgres::Input),
-    Iceberg(iceberg::Table),
+    Postgres(Box<postgres::Input>),
+    Iceberg(Box<iceberg::Table>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ pub struct Source {
     params: BTreeMap<String, String>,
     declared: Vec<(String, DataType)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    remote: Option<Box<Remote>>,
+    remote: Option<Remote>,
     /// Makes it incremental.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     time_column: Option<String>,
@@ -87,11 +87,11 @@ impl Source {
         let declared = declared.collect::<Result<_>>()?;
         let freshness = keys.or_empty("freshness").mapping()?.get("time_column");
         let remote = match name.as_str() {
-            "postgresql" | "postgres" => Some(Remote::Postgres(postgres::Input::read(keys, filler)?)),
-            "iceberg" => Some(Remote::Iceberg(iceberg::Table::of_source(keys, filler)?)),
+            "postgresql" | "postgres" => Some(Remote::Postgres(Box::new(postgres::Input::read(keys, filler)?))),
+            "iceberg" => Some(Remote::Iceberg(Box::new(iceberg::Table::of_source(keys, filler)?))),
             _ => None,
         };
-        if let Some(remote) = remote.map(Box::new) {
+        if let Some(remote) = remote {
             let table = keys.filled("table").map_or(Ok(String::new()), |table| filler.text(&table))?;
             let time_column = freshness.map(|column| column.name()).transpose()?.filter(|_| remote.is_table());
             let params = BTreeMap::new();
@@ -148,12 +148,12 @@ impl Source {
 
     /// Whether nothing stands for its data, so that it always runs.
     pub(super) fn is_live(&self) -> bool {
-        matches!(self.remote.as_deref(), Some(Remote::Postgres(_)))
+        matches!(self.remote.as_ref(), Some(Remote::Postgres(_)))
     }
 
     /// What the mark of an incremental source is of.
     pub(super) fn origin(&self) -> String {
-        let table = match self.remote.as_deref() {
+        let table = match self.remote.as_ref() {
             Some(Remote::Postgres(input)) => input.place(),
             Some(Remote::Iceberg(table)) => table.place(),
             None => self.table.clone(),
@@ -235,7 +235,7 @@ impl Driver<'_> {
             (own.unwrap_or_else(|| file.location.to_string()), file.size, file.modified)
         };
         match source.kind {
-            Kind::Remote => match source.remote.as_deref() {
+            Kind::Remote => match source.remote.as_ref() {
                 Some(Remote::Iceberg(table)) => self.iceberg_version(table).boxed().await,
                 Some(Remote::Postgres(_)) | None => Ok(String::new()),
             },
@@ -271,7 +271,7 @@ impl Driver<'_> {
 
     /// The source's rows, in DuckDB's dialect.
     pub(super) async fn open_source(&self, source: &Source, notes: &mut Vec<String>) -> Result<Relation> {
-        let mut rows = match source.remote.as_deref() {
+        let mut rows = match source.remote.as_ref() {
             Some(Remote::Postgres(input)) => Some(self.open_postgres(input, &source.declared).boxed().await?),
             Some(Remote::Iceberg(table)) => Some(table.rows()),
             None => None,
