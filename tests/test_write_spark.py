@@ -21,7 +21,7 @@ FLAT = {
     "wall": ("TIMESTAMP_NTZ'1969-12-31 23:59:58.5'", "TIMESTAMP_NTZ'2024-03-31 02:30:00'"),
 }
 NESTED = {
-    "bytes": ("X'00FF'", "X''"),
+    "bytes": ("X'00C3BF'", "X''"),
     "list": ("array(1, NULL)", "array()"),
     "lookup": ("map('a', array('x'), 'b', NULL)", "map()"),
     "record": (
