@@ -30,16 +30,20 @@ mod submit;
 mod text_file;
 mod usage;
 
-use std::process::ExitCode;
+use std::io::Write;
 
 use headrace_engine::STACK_BYTES;
 use headrace_plan::{Error, ErrorKind, Result};
 
 use crate::args::Subcommand;
 
-fn main() -> ExitCode {
+unsafe extern "C" {
+    safe fn _exit(status: i32) -> !;
+}
+
+fn main() {
     if let Err(error) = check_processor() {
-        return fail(&error);
+        exit(fail(&error));
     }
     let cli = usage::parse(&submit::setting_apart_program_arguments(std::env::args_os()));
     // A panic reaches the user as its job's error, which lacks only the place.
@@ -51,7 +55,13 @@ fn main() -> ExitCode {
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || run(cli.subcommand));
     let outcome =
         thread.map_err(Error::failed).and_then(|thread| thread.join().map_err(|_| Error::internal("a panic")));
-    outcome.flatten().map_or_else(|error| fail(&error), |()| ExitCode::SUCCESS)
+    exit(outcome.flatten().map_or_else(|error| fail(&error), |()| 0))
+}
+
+/// Skips the allocator's exit handler, which hands back one piece at a time what the system is about to take whole.
+fn exit(status: i32) -> ! {
+    let _ = std::io::stdout().flush();
+    _exit(status)
 }
 
 fn run(subcommand: Subcommand) -> Result<()> {
@@ -71,13 +81,13 @@ fn run(subcommand: Subcommand) -> Result<()> {
     }
 }
 
-fn fail(error: &Error) -> ExitCode {
+fn fail(error: &Error) -> i32 {
     eprintln!("Error: {}", headrace_plan::secrets::redact(&error.to_string()));
-    ExitCode::from(match error.kind {
+    match error.kind {
         ErrorKind::Failed | ErrorKind::Internal => 1,
         ErrorKind::Invalid | ErrorKind::Unsupported => 2,
         ErrorKind::Cancelled => 130,
-    })
+    }
 }
 
 /// `is_x86_feature_detected!` would answer at compile time, since the build assumes these features.
