@@ -124,11 +124,10 @@ pub enum Relation {
         right: Box<Relation>,
     },
     /// Directly over a [`Select`], keys may also use its input, its aggregates and ordinals. No keys
-    /// means `ORDER BY ALL`. `global` is false for `SORT BY`.
+    /// means `ORDER BY ALL`. `SORT BY` is the same, since all the rows may be one partition.
     Sort {
         input: Box<Relation>,
         keys: Vec<SortKey>,
-        global: bool,
     },
     /// `DISTRIBUTE BY`, or a DataFrame's `repartition`.
     Repartition {

@@ -146,7 +146,7 @@ pub trait Steps: Into<Relation> {
     }
 
     fn sort(self, keys: Vec<SortKey>) -> Relation {
-        Relation::Sort { input: Box::new(self.into()), keys, global: true }
+        Relation::Sort { input: Box::new(self.into()), keys }
     }
 
     fn limit(self, rows: i32) -> Relation {

@@ -1,7 +1,7 @@
 //! `FROM`: tables, joins, samples and lateral views.
 
-use headrace_plan::expr::SortKey;
 use headrace_plan::relation::{Join, JoinCriteria, JoinKind, Options, Source, TableName};
+use headrace_plan::shorthand::{Steps, sort_key};
 use headrace_plan::{Expr, Literal, Relation, Result};
 use sqlparser::tokenizer::Token;
 
@@ -286,8 +286,7 @@ impl Parser<'_> {
         } else if seed.is_some() {
             return self.refuse("a seed for a sample of a number of rows");
         } else {
-            let keys = vec![SortKey { expr: Expr::call("random", []), ascending: true, nulls_first: None }];
-            Box::new(Relation::Sort { input: Box::new(input.select(vec![Expr::star()])), keys, global: true })
+            Box::new(input.select(vec![Expr::star()]).sort(vec![sort_key(Expr::call("random", []), true)]))
         };
         Ok(Relation::Limit { input, limit: Some(Expr::int(amount as i32)), offset: None })
     }

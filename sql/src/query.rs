@@ -1,7 +1,7 @@
 //! Queries: CTEs, set operations, `SELECT` and the clauses that order and cut a result.
 
-use headrace_plan::expr::SortKey;
 use headrace_plan::relation::{Cte, Select, SetOperator};
+use headrace_plan::shorthand::{Steps, sort_key};
 use headrace_plan::{Expr, Literal, Relation, Result};
 use sqlparser::tokenizer::Token;
 
@@ -297,21 +297,20 @@ impl Parser<'_> {
 
     /// `ORDER BY` and its kin, `LIMIT` and `OFFSET`.
     pub fn organization(&mut self, mut relation: Relation) -> Result<Relation> {
-        let sort = |input, keys, global| Relation::Sort { input: Box::new(input), keys, global };
         let repartition = |input, by| Relation::Repartition { input: Box::new(input), by };
         if let Some(keys) = self.after("ORDER BY", |parser| parser.list(Self::sort_key))? {
-            relation = sort(relation, keys, true);
+            relation = relation.sort(keys);
         } else if self.eat("CLUSTER BY") {
             let (by, length) = self.measured(|parser| parser.list(Self::expr))?;
             self.repeat(length, 1)?;
-            let keys = by.iter().map(|expr| SortKey { expr: expr.clone(), ascending: true, nulls_first: None });
-            relation = sort(repartition(relation, by.clone()), keys.collect(), false);
+            let keys = by.iter().map(|expr| sort_key(expr.clone(), true)).collect();
+            relation = repartition(relation, by).sort(keys);
         } else {
             if let Some(by) = self.after("DISTRIBUTE BY", |parser| parser.list(Self::expr))? {
                 relation = repartition(relation, by);
             }
             if let Some(keys) = self.after("SORT BY", |parser| parser.list(Self::sort_key))? {
-                relation = sort(relation, keys, false);
+                relation = relation.sort(keys);
             }
         }
         if ["CLUSTER BY", "DISTRIBUTE BY", "SORT BY"].iter().any(|clause| self.at(clause)) {

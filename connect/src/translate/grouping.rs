@@ -71,7 +71,7 @@ impl Translator<'_> {
     pub(super) fn sort(&mut self, sort: &wire::Sort) -> Result<Relation> {
         let sorted = |input: Relation, keys: Vec<SortKey>| {
             let keys = keys.into_iter().map(|key| SortKey { expr: as_key(key.expr.clone()), ..key }).collect();
-            Relation::Sort { input: Box::new(input), keys, global: sort.is_global() }
+            Relation::Sort { input: Box::new(input), keys }
         };
         self.over(
             required(sort.input.as_deref())?,

@@ -34,14 +34,12 @@ impl Resolver<'_> {
         let mut arrangement = Arrangement::default();
         loop {
             relation = match relation {
-                Relation::Sort { input, keys, global: _ } if arrangement.keys.is_none() => {
+                Relation::Sort { input, keys } if arrangement.keys.is_none() => {
                     arrangement.keys = Some(keys);
                     input
                 }
                 // Sorting again undoes it.
-                Relation::Sort { input, keys, global: _ }
-                    if matches!(**input, Relation::Select(_)) && !keys.is_empty() =>
-                {
+                Relation::Sort { input, keys } if matches!(**input, Relation::Select(_)) && !keys.is_empty() => {
                     arrangement.checked.extend(keys.iter().map(|key| &key.expr));
                     input
                 }
