@@ -24,7 +24,7 @@ pub(crate) struct Dynamic {
     pub constants: Constants,
     /// What `USING` gave to this statement.
     arguments: Vec<Argument>,
-    positions_used: usize,
+    positions_used: bool,
     names_used: bool,
     /// Inside `USING`, a name is a variable's, whatever columns the statement has.
     pub names_are_variables: bool,
@@ -120,16 +120,17 @@ impl Parser<'_> {
         Ok(Argument { name, text: self.text_of(&value), value, length })
     }
 
-    /// The value of `:name`, or of the next `?`.
+    /// The value of `:name`, or of the `?` just read.
     pub fn parameter(&mut self, name: Option<String>) -> Result<Expr> {
+        let markers = self.markers_passed();
         let Dynamic { arguments, positions_used, names_used, .. } = &mut self.dynamic;
         *names_used |= name.is_some();
-        *positions_used += usize::from(name.is_none());
-        let is_mixed = *names_used && *positions_used > 0;
+        *positions_used |= name.is_none();
+        let is_mixed = *names_used && *positions_used;
         let has_unnamed = arguments.iter().any(|argument| argument.name.is_none());
         let found = match &name {
             Some(_) => arguments.iter().find(|argument| argument.name == name),
-            None => arguments.get(*positions_used - 1),
+            None => arguments.get(markers - 1),
         };
         match (found.map(|argument| (argument.value.clone(), argument.length)), name) {
             _ if is_mixed => {

@@ -17,7 +17,8 @@ type Sets = Vec<Vec<usize>>;
 struct Keys<'a> {
     exprs: Vec<Expr>,
     lengths: Vec<usize>,
-    places: HashMap<&'a str, usize>,
+    /// By text. A key with a `?` is like no other, so it also goes by where it starts.
+    places: HashMap<(&'a str, Option<usize>), usize>,
 }
 
 fn key_count(sets: &[Vec<usize>]) -> usize {
@@ -87,9 +88,10 @@ impl<'a> Parser<'a> {
     }
 
     fn grouping_key(&mut self, keys: &mut Keys<'a>) -> Result<usize> {
-        let start = self.index();
+        let (start, markers) = (self.index(), self.markers_passed());
         let (key, length) = self.measured(Self::expr)?;
-        Ok(*keys.places.entry(self.text_since(start)).or_insert_with(|| {
+        let identity = (self.text_since(start), (self.markers_passed() > markers).then_some(start));
+        Ok(*keys.places.entry(identity).or_insert_with(|| {
             keys.exprs.push(key);
             keys.lengths.push(length);
             keys.exprs.len() - 1

@@ -27,6 +27,8 @@ pub(crate) struct Parser<'a> {
     window_clauses: HashMap<usize, usize>,
     /// The index of each closing parenthesis, by that of the opening one.
     closers: HashMap<usize, usize>,
+    /// The index of each `?`.
+    markers: Vec<usize>,
     pub usage: Usage,
     pub dynamic: Dynamic,
 }
@@ -36,9 +38,9 @@ impl<'a> Parser<'a> {
         check_size(text, MAX_STATEMENT_BYTES, "statement")?;
         let Tokens { tokens, places, hints } = tokenize(text, start, dialect)?;
         let cursor = sqlparser::parser::Parser::new(Lexicon::of(dialect)).with_tokens_with_locations(tokens);
-        let (windows, window_clauses, closers, usage, dynamic) = Default::default();
+        let (windows, window_clauses, closers, markers, usage, dynamic) = Default::default();
         let mut parser =
-            Self { dialect, text, cursor, places, hints, windows, window_clauses, closers, usage, dynamic };
+            Self { dialect, text, cursor, places, hints, windows, window_clauses, closers, markers, usage, dynamic };
         parser.look_ahead();
         Ok(parser)
     }
@@ -57,6 +59,7 @@ impl<'a> Parser<'a> {
                         select = outer_select;
                     }
                 }
+                Token::Placeholder(text) if text == "?" => self.markers.push(index),
                 _ if self.is_word(index, "SELECT") => select = Some(index),
                 _ if self.is_word(index, "WINDOW") && self.is_name(index + 1) && self.is_word(index + 2, "AS") => {
                     self.window_clauses.extend(select.map(|select| (select, index)));
@@ -80,6 +83,11 @@ impl<'a> Parser<'a> {
     /// Where the `WINDOW` clause of the `SELECT` at the cursor is.
     pub fn window_clause_index(&self) -> Option<usize> {
         self.window_clauses.get(&self.index()).copied()
+    }
+
+    /// How many `?` stand before the cursor. Rules cannot count them, since a `WINDOW` clause is read out of turn.
+    pub fn markers_passed(&self) -> usize {
+        self.markers.partition_point(|marker| *marker < self.index())
     }
 
     /// Applies `rule`, which must use up the text.

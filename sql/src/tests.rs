@@ -117,6 +117,20 @@ fn duckdb_precedence_and_abbreviations() {
 }
 
 #[test]
+fn each_question_mark_takes_the_value_at_its_place() {
+    assert_alike(
+        Spark,
+        &[
+            (
+                "EXECUTE IMMEDIATE 'SELECT ?, f(x) OVER w FROM t WINDOW w AS (PARTITION BY ?) LIMIT ?' USING 1, 2, 3",
+                "SELECT 1, f(x) OVER (PARTITION BY 2) FROM t LIMIT 3",
+            ),
+            ("EXECUTE IMMEDIATE 'SELECT 1 GROUP BY a % ?, a % ?' USING 2, 3", "SELECT 1 GROUP BY a % 2, a % 3"),
+        ],
+    );
+}
+
+#[test]
 fn literals() {
     let text = |value: &str| Literal::String(value.to_owned());
     assert_eq!(literal(r#"'a\tb\%\q\u00e9\101' "c"r'\' 'it''s'"#), text("a\tb\\%qéAc\\it's"));
