@@ -96,6 +96,7 @@ impl Parser<'_> {
         let mut merge = Merge { table, alias, source, condition, matched, not_matched, not_matched_by_source };
         self.expect("WHEN")?;
         loop {
+            let has_source = !self.at("NOT MATCHED BY SOURCE");
             let (clauses, inserts, class) = if self.eat("MATCHED") {
                 (&mut merge.matched, false, "NON_LAST_MATCHED_CLAUSE_OMIT_CONDITION")
             } else if self.eat("NOT MATCHED BY SOURCE") {
@@ -112,7 +113,7 @@ impl Parser<'_> {
             self.expect("THEN")?;
             clauses.push(MergeClause {
                 condition,
-                action: if inserts { self.merge_insert()? } else { self.merge_change()? },
+                action: if inserts { self.merge_insert()? } else { self.merge_change(has_source)? },
             });
             if !self.eat("WHEN") {
                 return Ok(Command::Merge(Box::new(merge)));
@@ -120,12 +121,12 @@ impl Parser<'_> {
         }
     }
 
-    fn merge_change(&mut self) -> Result<MergeAction> {
+    fn merge_change(&mut self, has_source: bool) -> Result<MergeAction> {
         if self.eat("DELETE") {
             return Ok(MergeAction::Delete);
         }
         self.expect("UPDATE")?;
-        if self.at("SET") && *self.peek(1) == Token::Mul {
+        if has_source && self.at("SET") && *self.peek(1) == Token::Mul {
             self.skip(2);
             return Ok(MergeAction::SetAll);
         }

@@ -278,8 +278,11 @@ impl Parser<'_> {
     }
 
     pub fn drop_object(&mut self) -> Result<Statement> {
-        self.eat_any(&["TEMPORARY", "TEMP"]);
         let kinds = ["TABLE", "VIEW", "VARIABLE", "VAR", "FUNCTION", "MACRO"];
+        // With the word skipped, `DROP TEMPORARY TABLE` would drop a stored one.
+        if self.eat_any(&["TEMPORARY", "TEMP"]).is_some() && !self.is_any(0, &kinds[2..]) {
+            return self.refuse_kind("DROP TEMPORARY");
+        }
         let Some(kind) = self.eat_any(&kinds).or_else(|| self.eat_any(&DATABASE)) else {
             return self.refuse_kind("DROP");
         };

@@ -160,6 +160,7 @@ fn errors_have_a_class_and_a_place() {
     for (sql, class) in [
         ("SELECT a, FROM t", "TRAILING_COMMA_IN_SELECT"),
         ("SELECT 'open", "PARSE_SYNTAX_ERROR"),
+        ("MERGE INTO t USING s ON x WHEN NOT MATCHED BY SOURCE THEN UPDATE SET *", "PARSE_SYNTAX_ERROR"),
         ("SELECT 1 /* open", "UNCLOSED_BRACKETED_COMMENT"),
         ("SELECT 128Y", "INVALID_NUMERIC_LITERAL_RANGE"),
         ("SELECT CAST(1 AS VARCHAR)", "DATATYPE_MISSING_SIZE"),
@@ -179,6 +180,7 @@ fn what_the_plan_cannot_express_is_refused_by_name() {
         ("OPTIMIZE t ZORDER BY (a)", "ZORDER BY"),
         ("SELECT CAST(a AS STRING COLLATE UTF8_LCASE)", "collations"),
         ("ALTER TABLE t DROP COLUMN a", "DROP COLUMN"),
+        ("DROP TEMPORARY TABLE t", "DROP TEMPORARY TABLE"),
     ] {
         let error = failure(sql);
         assert!(error.kind == ErrorKind::Unsupported && error.message.contains(name), "{error}");
