@@ -109,7 +109,7 @@ pub fn pieces(text: &str, dialect: Dialect) -> impl Iterator<Item = Piece> {
 fn first_piece(text: &str, first: char, dialect: Dialect) -> (PieceKind, Option<usize>) {
     let spark = dialect == Dialect::Spark;
     match text.as_bytes() {
-        [b'-', b'-', ..] => (PieceKind::Comment, Some(text.find(['\n', '\r']).unwrap_or(text.len()))),
+        [b'-', b'-', ..] => (PieceKind::Comment, Some(line_comment_length(text, spark))),
         [b'/', b'*', ..] => (PieceKind::Comment, comment_length(text)),
         [b'`', ..] if spark => (PieceKind::QuotedName, quoted_length(text, 0, false)),
         [b'"', ..] if !spark => (PieceKind::QuotedName, quoted_length(text, 0, false)),
@@ -145,6 +145,12 @@ fn quoted_length(text: &str, opening: usize, backslash_escapes: bool) -> Option<
             _ => return Some(at + 1),
         };
     }
+}
+
+/// In Spark, a backslash at the end of a line carries the comment on to the next.
+fn line_comment_length(text: &str, spark: bool) -> usize {
+    let mut ends = text.match_indices(['\n', '\r']).map(|(at, _)| at);
+    ends.find(|&at| !(spark && text.as_bytes()[..=at].ends_with(b"\\\n"))).unwrap_or(text.len())
 }
 
 /// Comments nest in both dialects.

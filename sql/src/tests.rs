@@ -70,6 +70,7 @@ fn spark_precedence_and_abbreviations() {
         &[
             ("SELECT a IS DISTINCT FROM b AND c", "SELECT (NOT (a <=> b)) AND c"),
             ("SELECT a -- note\rFROM t -- more\r\nWHERE b", "SELECT a FROM t WHERE b"),
+            ("SELECT a -- note \\\n+ 1\nFROM t", "SELECT a FROM t"),
             ("SELECT a div b + c || d * e", "SELECT concat((a div b) + c, d * e)"),
             ("SELECT a | b ^ c & d >>> 1 = e IS NULL", "SELECT isnull((a | (b ^ (c & (d >>> 1)))) = e)"),
             ("SELECT NOT a LIKE ANY ('x', y)", "SELECT NOT (a LIKE 'x' OR a LIKE y)"),

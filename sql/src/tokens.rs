@@ -191,6 +191,7 @@ fn length_between(text: &str, mut from: Location, to: Location) -> usize {
 /// The same lines and columns, without what sqlparser would misread: each string becomes a blank one
 /// in single quotes, and no name starts with `_` or has a quote right after it. Values come from `text`.
 fn mask(text: &str, start: Position, dialect: Dialect) -> Result<String> {
+    let blank = |c: char| if c == '\n' { c } else { ' ' };
     let mut masked = String::with_capacity(text.len());
     for Piece { kind, range, closed } in pieces(text, dialect) {
         let source = &text[range.clone()];
@@ -209,13 +210,13 @@ fn mask(text: &str, start: Position, dialect: Dialect) -> Result<String> {
                 // Two strings that touch must not read as one with a doubled quote.
                 let quote = if dialect == Dialect::Spark && masked.ends_with('\'') { '"' } else { '\'' };
                 masked.push(quote);
-                masked.extend(source[1..source.len() - 1].chars().map(|c| if c == '\n' { c } else { ' ' }));
+                masked.extend(source[1..source.len() - 1].chars().map(blank));
                 masked.push(quote);
             }
             PieceKind::Code if matches!(source, "x" | "X" | "n" | "N") => masked.push('a'),
             PieceKind::Code if source.starts_with('_') => masked.extend(repeat_n('a', source.chars().count())),
-            // sqlparser would not end it at a carriage return.
-            PieceKind::Comment if source.starts_with("--") => masked.extend(repeat_n(' ', source.chars().count())),
+            // sqlparser would not end it at a carriage return, nor carry it on after a backslash.
+            PieceKind::Comment if source.starts_with("--") => masked.extend(source.chars().map(blank)),
             _ => masked.push_str(source),
         }
     }
