@@ -53,7 +53,8 @@ pub(crate) fn table_function(call: Call) -> Result<Relation> {
             ("csv", "delim" | "sep", _) => options.set("sep", value),
             ("csv", "header" | "quote" | "escape" | "encoding", _) => options.set(&name, value),
             ("csv", "nullstr", _) => options.set("nullValue", value),
-            ("csv", "all_varchar", _) => options.set("inferSchema", (value != "true").to_string()),
+            ("csv", "all_varchar", "true" | "1") => options.set("inferSchema", "false"),
+            ("csv", "all_varchar", "false" | "0") => options.set("inferSchema", "true"),
             ("parquet", "union_by_name", _) => options.set("mergeSchema", value),
             (_, "hive_partitioning" | "auto_detect", "true" | "1") => {}
             _ => {

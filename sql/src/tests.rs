@@ -108,6 +108,7 @@ fn duckdb_precedence_and_abbreviations() {
             ("SELECT [y + 1 FOR y IN l] AS x", "SELECT list_apply(l, lambda y: y + 1) AS x"),
             ("SELECT {'a': [1]} AS x", "SELECT struct_pack(a := list_value(1)) AS x"),
             ("FROM 'a.parquet' WHERE b", "SELECT * FROM read_parquet(['a.parquet']) WHERE b"),
+            ("FROM read_csv('a', all_varchar = 1)", "FROM read_csv('a', all_varchar = true)"),
             ("SELECT $$it's$$ AS a, E'\\x41' AS b", "SELECT 'it''s' AS a, 'A' AS b"),
             (
                 "SELECT count(*), min(pay) + 1",
