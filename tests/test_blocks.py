@@ -34,6 +34,12 @@ def test_a_syntax_error_stops_a_block_before_it_starts(embedded):
     [
         ("BEGIN DECLARE EXIT HANDLER FOR SQLEXCEPTION SELECT 1; SELECT reflect('a', 'b'); END", "`reflect`"),
         ("BEGIN DECLARE EXIT HANDLER FOR SQLSTATE '22012' SELECT 1; END", "SQLSTATE"),
+        ("BEGIN DECLARE EXIT HANDLER FOR DIVIDE_BY_ZER SELECT 1; END", "Did you mean `DIVIDE_BY_ZERO`?"),
+        (
+            "BEGIN DECLARE EXIT HANDLER FOR INCOMPLETE_TYPE_DEFINITION.ARRAY SELECT 1;"
+            " EXECUTE IMMEDIATE 'SELECT CAST(1 AS ARRAY)'; END",
+            "Handle all of INCOMPLETE_TYPE_DEFINITION",
+        ),
         ("BEGIN SELECT * FROM range(1000001); END", "1000000 rows"),
         ("BEGIN " * 51 + "END; " * 51, "50 levels"),
         ("BEGIN IF true THEN SELECT 1; END", "END IF"),

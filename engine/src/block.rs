@@ -100,7 +100,7 @@ impl Interpreter<'_> {
         self.scopes.push(LocalScope { label: label.clone(), ..LocalScope::default() });
         match self.run_all(body).await {
             Ok(Next::Leave(left)) if Some(&left) == label.as_ref() => Ok(Next::Onward),
-            Err(error) => match handler_of(&error, handlers) {
+            Err(error) => match handler_of(&error, handlers)? {
                 // Spark runs this handler, but then may not leave its block.
                 Some(_) if self.handler_has_failed => {
                     Err(Error::unsupported(format!("Headrace does not handle a handler's own error: {error}")))
@@ -268,11 +268,20 @@ fn after_loop(next: Next, label: &Option<String>) -> Option<Next> {
 }
 
 /// The most specific one. Spark would not have met a refusal or a lost store, so no handler hides those.
-fn handler_of<'h, 't>(error: &Error, handlers: &'h [Handler<'t>]) -> Option<&'h Handler<'t>> {
-    let class = error.class.as_deref().filter(|_| matches!(error.kind, ErrorKind::Invalid | ErrorKind::Failed))?;
+fn handler_of<'h, 't>(error: &Error, handlers: &'h [Handler<'t>]) -> Result<Option<&'h Handler<'t>>> {
+    let (Some(class), ErrorKind::Invalid | ErrorKind::Failed) = (error.class.as_deref(), error.kind) else {
+        return Ok(None);
+    };
+    let subclass_prefix = format!("{class}.");
+    let mut conditions = handlers.iter().flat_map(|handler| &handler.conditions);
+    if let Some(subclass) = conditions.find(|own| own.starts_with(&subclass_prefix)) {
+        let message =
+            format!("Headrace cannot tell whether this is {subclass}. Handle all of {class} instead: {error}");
+        return Err(Error::unsupported(message));
+    }
     let main_class = class.split_once('.').map_or(class, |(main, _)| main);
     let find = |wanted: &str| handlers.iter().find(|handler| handler.conditions.iter().any(|own| own == wanted));
-    [class, main_class, Handler::ANY].into_iter().find_map(find)
+    Ok([class, main_class, Handler::ANY].into_iter().find_map(find))
 }
 
 /// Hosts a block for a job that has its session to itself.

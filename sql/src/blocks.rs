@@ -14,6 +14,8 @@ use crate::tokens::syntax_error;
 
 pub const MAX_BLOCK_NESTING: usize = 50;
 const LOOKAHEAD: usize = 4;
+/// The names in Spark 4.3's `error-conditions.json`, without its subclasses and its numbered legacy errors.
+const ERROR_CLASSES: &str = include_str!("spark_error_classes.txt");
 
 /// A statement, a query or an expression that is yet to be parsed.
 #[derive(Debug, Clone, Copy)]
@@ -282,7 +284,7 @@ impl<'a> Reader<'a> {
                 return self.refuse("handlers for an SQLSTATE. Name the error's class");
             }
             // Only a cursor raises NOT FOUND.
-            let mut class = if self.eat("NOT FOUND") { "NOT FOUND".to_owned() } else { self.name()?.to_uppercase() };
+            let mut class = if self.eat("NOT FOUND") { "NOT FOUND".to_owned() } else { self.error_class()? };
             if self.eat(".") {
                 class = format!("{class}.{}", self.name()?.to_uppercase());
             }
@@ -296,6 +298,18 @@ impl<'a> Reader<'a> {
         let action = self.control()?;
         self.names = names;
         self.expect(";").map(|()| Handler { conditions, action })
+    }
+
+    /// A misspelt class would match nothing, and so leave its error unhandled.
+    fn error_class(&mut self) -> Result<String> {
+        let (position, class) = (self.position(), self.name()?.to_uppercase());
+        let known = || ERROR_CLASSES.split_ascii_whitespace().chain([Handler::ANY]);
+        if class.starts_with("_LEGACY_ERROR_") || known().any(|name| name == class) {
+            return Ok(class);
+        }
+        let message = format!("Spark has no error class `{class}`.");
+        let error = Error::analysis("INVALID_HANDLER_DECLARATION.CONDITION_NOT_FOUND", message);
+        Err(error.suggesting(&class, known()).at(position))
     }
 
     /// One statement or more, each with its semicolon.
