@@ -227,6 +227,15 @@ def test_targets_know_their_marks_when_the_state_does_not(embedded, postgres):
     run.check()
 
 
+def test_a_run_without_the_password_keeps_the_mark(embedded, postgres):
+    postgres.run("CREATE TABLE a AS SELECT 1 AS n")
+    project = source(connected(embedded, postgres), "a", freshness={"time_column": "n"})
+    project.transform("b", ["source.a"], "FROM input_0", materialization={"type": "delta", "table": "out"}).apply()
+    assert project.apply("--nodes", "transform.b", env={"PG_PASSWORD": None}) == ["transform.b"]
+    assert delta_rows(embedded.cwd / "out") == [(1,)]
+    assert '"number": 1' in (embedded.cwd / "target/run_state.json").read_text()
+
+
 def test_sources_that_meet_are_read_in_step(embedded, postgres):
     postgres.run("CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 2 AS n")
     project = connected(embedded, postgres)

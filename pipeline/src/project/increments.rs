@@ -121,7 +121,11 @@ impl Project<'_> {
 
     /// Gives a batch to each incremental source that is to run. Returns those whose batch may end before their rows do.
     pub(super) fn open_batches(&self, request: &Request, found: &mut Assessment) -> Result<Vec<usize>> {
-        let is_own = |node: usize| self.incremental(node).is_some() && found.needs[node] != Need::Production;
+        // A source that is refused for now, as when its password is not set, keeps its mark.
+        let is_refused = |node: usize| matches!(self.nodes[node].logic, Logic::Refused(_));
+        let is_own = |node: usize| {
+            (self.incremental(node).is_some() || is_refused(node)) && found.needs[node] != Need::Production
+        };
         found.own.state.increments.retain(|id, _| self.graph.find(id).is_ok_and(is_own));
         let (mut behind, replaces) = (Vec::new(), request.selection.is_full);
         for group in self.groups() {
@@ -222,8 +226,14 @@ impl Project<'_> {
 
     /// The incremental sources above `node` that are read in the run's own area.
     fn feeding(&self, node: usize, found: &Assessment) -> Vec<usize> {
-        let is_own = |source: &usize| std::ptr::eq(found.home(*source, self.graph.id(*source)), &found.own);
-        self.incremental_above(self.only(&[node])).into_iter().filter(is_own).collect()
+        let above = self.graph.upstream(self.only(&[node]));
+        let feeds = |source: &usize| {
+            let id = self.graph.id(*source);
+            // Of a source that is refused for now, only the state tells.
+            let is_incremental = self.incremental(*source).is_some() || found.own.state.increments.contains_key(id);
+            above[*source] && is_incremental && std::ptr::eq(found.home(*source, id), &found.own)
+        };
+        (0..above.len()).filter(feeds).collect()
     }
 
     pub(super) fn due(&self, node: usize, target: &Target, found: &Assessment) -> Result<Due> {
