@@ -411,6 +411,11 @@ def test_an_incremental_source_and_an_environment(sql, hive):
     assert replace(hive, namespace=f"dev_{hive.namespace}").rows("other") == [(7,)]
     assert not hive.client.table_exists((hive.namespace, "other"))
 
+    table.append(pairs((4, "a")))
+    for words in ("plan", "dev"), ("apply", "--env", "dev"), ("promote", "dev"), ("apply",):
+        project.run(*words)
+    assert hive.rows("out") == [(1, "a"), (2, "a"), (3, "a"), (4, "a")]
+
 
 def test_concurrent_writers_lose_nothing(hive, tmp_path):
     def start(number, **target):

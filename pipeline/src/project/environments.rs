@@ -174,6 +174,10 @@ pub fn promote(root: &Path, name: &str) -> Result<String> {
         // Production's own targets have yet to get this result.
         has_targets |= !entry.written.is_empty();
         *production.entry(id) = state::Entry { status: Status::Success, written: Default::default(), ..entry.clone() };
+        // It was read from the environment's mark, so production has yet to read from its own.
+        if own.state.increments.contains_key(id) {
+            production.entry(id).fingerprint.clear();
+        }
         production.save()?;
         promoted += 1;
     }
