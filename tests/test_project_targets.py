@@ -46,6 +46,15 @@ def test_a_failed_target_stops_no_other_and_none_is_written_twice(embedded):
     assert delta_rows(embedded.cwd / "out/good", "id") == delta_rows(embedded.cwd / "out/bad", "id") == [(1,), (2,)]
 
 
+def test_a_change_of_create_table_appends_nothing(embedded):
+    target = {"type": "delta", "table": "out"}
+    project = Project(embedded).source("a", OLD, materialization=target)
+    project.apply()
+    node = {"name": "a", "source": "csv", "table": "data/a.csv", "materialization": target | {"create_table": False}}
+    assert project.write({"seeknal/sources/a.yml": node}).apply() == []
+    assert delta_rows(embedded.cwd / "out", "id") == [(1,), (2,)]
+
+
 @pytest.mark.parametrize(
     ("target", "second", "message"),
     [

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::Project;
 use super::compute::{Columns, Computation, Computed};
-use super::node::{Logic, public_digest};
+use super::node::Logic;
 use super::source::Source;
 use super::state::{Area, Entry};
 use super::target::Target;
@@ -128,7 +128,7 @@ impl Project<'_> {
                 for target in node.targets.as_ref().map_err(|error| error.clone().at(&node.file))? {
                     self.check_keeps_rows(number, target).map_err(|error| error.at(&node.file))?;
                     let target = found.placed(target);
-                    found.targets[number].push((public_digest(&target)?, target));
+                    found.targets[number].push((target.key()?, target));
                 }
             }
             let of_inputs: Vec<&String> = inputs.iter().map(|input| &found.fingerprints[*input]).collect();

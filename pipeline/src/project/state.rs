@@ -58,7 +58,7 @@ pub struct Entry {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct State {
     pub nodes: BTreeMap<String, Entry>,
-    /// A run with `--full` or `--nodes` that has not ended. The same command goes on from there.
+    /// A run that has not ended. The same command goes on from there.
     pub unfinished: Option<Unfinished>,
     /// By incremental source.
     #[serde(default)]

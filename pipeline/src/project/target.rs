@@ -18,6 +18,7 @@ use headrace_storage::write::files;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::node::public_digest;
 use super::template::Filler;
 use super::{iceberg, postgres};
 use crate::document::{digest, to_json};
@@ -208,6 +209,15 @@ impl Target {
             Self::Postgres(output) => &output.name,
             Self::FeatureStore { .. } => "the feature store",
         }
+    }
+
+    /// What the state knows it by. With another `create_table`, it has the same rows.
+    pub(super) fn key(&self) -> Result<String> {
+        let mut target = self.clone();
+        if let Self::Files(files) | Self::Iceberg(files, _) = &mut target {
+            files.may_create = true;
+        }
+        public_digest(&target)
     }
 
     /// Tells it from a node's other targets, whatever its mode.
