@@ -120,6 +120,11 @@ def test_params_and_other_columns_settle_what_is_ambiguous(embedded):
     assert project.rows("source.text") == [("31 Jan 2024", 7)]
 
 
+@pytest.mark.parametrize("params", [{"types": {"id": "VARCHAR"}}, {"nullstr": ["NA", "-"]}, {"thousands": "."}])
+def test_a_param_that_would_change_the_rows_is_not_ignored(embedded, params):
+    assert f"`{next(iter(params))}`" in Project(embedded).source("types", "id\n1\n", params=params).fault()
+
+
 def test_files_of_a_glob_may_differ_in_layout(embedded):
     files = {"in/1.csv": "id,x\n1,1\n", "in/2.csv": "Title\nX;ID\n2.5;2\n", "in/3.csv": "id,x\n"}
     project = Project(embedded).write(

@@ -20,7 +20,7 @@ use headrace_storage::{FileEntry, FileTable, Location, matching_files, partition
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::template::Filler;
+use super::template::{Filler, has_placeholder};
 use super::{iceberg, postgres};
 use crate::document::digest;
 use crate::driver::{Driver, field, names, read_files, read_path};
@@ -28,17 +28,26 @@ use crate::sniff::{CSV_PARAMS, JSON_PARAMS, Request, replaced};
 
 const REFUSED: &[&str] = &["excel", "sqlite", "starrocks", "bigquery", "snowflake", "redshift"];
 /// Options of DuckDB's readers that would change the result. Any other unknown param is there for templates.
-const REFUSED_PARAMS: [&str; 12] = [
+const REFUSED_PARAMS: &[&str] = &[
+    "allow_quoted_nulls",
     "auto_detect",
+    "auto_type_candidates",
+    "binary_as_string",
     "column_names",
+    "column_types",
     "columns",
     "dtypes",
+    "file_row_number",
     "filename",
+    "force_not_null",
     "hive_partitioning",
+    "hive_types",
     "ignore_errors",
     "names",
     "normalize_names",
     "null_padding",
+    "store_rejects",
+    "thousands",
     "types",
     "union_by_name",
 ];
@@ -114,12 +123,12 @@ impl Source {
             _ => &[],
         };
         let mut given = filler.profile.defaults(&name)?;
-        for item in filler
-            .params
-            .iter()
-            .filter(|item| matches!(item.value, Value::Scalar(_)) || REFUSED_PARAMS.contains(&item.key))
-        {
-            given.push((item.key.to_owned(), if item.text().is_ok() { filler.text(&item)? } else { String::new() }));
+        for item in filler.params.iter() {
+            if matches!(item.value, Value::Scalar(_)) || known.contains(&item.key) {
+                given.push((item.key.to_owned(), filler.text(&item)?));
+            } else if REFUSED_PARAMS.contains(&item.key) {
+                given.push((item.key.to_owned(), String::new()));
+            }
         }
         let mut params = BTreeMap::new();
         for (key, value) in given {
@@ -129,7 +138,9 @@ impl Source {
                 let node = yaml::Node { line: item.line, value: Value::Scalar(value.clone()) };
                 let value = if is_flag { Item::new(&key, &node).flag()?.to_string() } else { value };
                 params.insert(key, if value == "\\t" { "\t".to_owned() } else { value });
-            } else if table.text()?.contains(&key) || key == "auto_detect" && value.eq_ignore_ascii_case("true") {
+            } else if has_placeholder(&table.text()?, &key)
+                || key == "auto_detect" && value.eq_ignore_ascii_case("true")
+            {
                 continue;
             } else if REFUSED_PARAMS.contains(&key.as_str()) {
                 return Err(Error::unsupported(format!("Headrace does not support the param `{key}` of a source.")));

@@ -107,6 +107,10 @@ impl<'a> Templates<'a> {
     }
 }
 
+pub fn has_placeholder(text: &str, name: &str) -> bool {
+    PLACEHOLDER.captures_iter(text).any(|found| &found[1] == name)
+}
+
 /// The names that one entry of a file in `common` defines, with their texts.
 fn definitions(list: &str, entry: Item<'_>) -> Result<Vec<(String, String)>> {
     let keys = entry.mapping()?;
