@@ -47,6 +47,7 @@ REFUSED = {
     "ambiguous": (saved(day="%d/%m/%Y", rows=EARLY), {}, ["`01/02/2024`", "line 2", 'dateformat: "%m/%d/%Y"']),
     "thousands": ("a;b\nx;1,234\ny;5,678\n", {}, ["`1,234`", "decimal_separator"]),
     "totals": (saved() + "Total,,31.5,\n", {}, ["line 8", "totals: drop"]),
+    "twin": ("firm,x\nTotal,1\nShell,2\nTotal,3\n", {"params": {"totals": "drop"}}, ["an earlier row"]),
     "units": (saved().replace("day\n", "day\n,,EUR,\n"), {}, ["Line 2", "units"]),
     "ragged": (saved() + "7,Rio, Brazil,1,2024-01-01\n", {}, ["Line 8 has 5 values"]),
     "fence": ("```csv\n" + saved() + "```\n", {}, ["Line 9", "```"]),
@@ -182,6 +183,8 @@ def test_a_value_past_the_sample_is_not_rounded(embedded):
     assert project.table("source.a").num_rows == 3300
     fault = project.write({"in/long.csv": files["in/long.csv"] + "1.5,a\n"}).fault(status=1)
     assert "`1.5` in the column `n` is not a BIGINT" in fault
+    node = {"name": "a", "source": "csv", "table": "in/*.csv", "params": {"totals": "drop"}}
+    assert "cannot find the last row" in project.write({"seeknal/sources/a.yml": node}).fault(status=1)
 
 
 def test_doubtful_columns_and_pasted_yaml_are_named(embedded):

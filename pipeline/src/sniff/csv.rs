@@ -69,9 +69,20 @@ fn relation(mut sheets: Vec<Sheet>, request: &Request<'_>, notes: &mut Vec<Strin
     for sheet in &mut sheets {
         notes.append(&mut sheet.notes);
         match (totals_row(sheet), request.param("totals")) {
+            (None, Some("drop")) if !sheet.is_whole => {
+                let message = "`totals: drop` cannot find the last row, since detection reads only the start of this \
+                               file. Leave the row out in a transform.";
+                return Err(Error::unsupported(message).at(&sheet.file));
+            }
             (None, _) | (_, Some("keep")) => {}
             (Some(label), Some("drop")) => {
                 sheet.records.pop();
+                // The scan knows the row only by its label.
+                let (column, text) = (position(sheet, &label.0), label.1.as_str());
+                if sheet.records.iter().any(|record| column.and_then(|column| record.value(column)) == Some(text)) {
+                    let message = format!("`totals: drop` would also drop an earlier row that is labelled `{text}`.");
+                    return Err(Error::unsupported(message).at(&sheet.file));
+                }
                 totals.insert(sheet.file.clone(), label);
             }
             (Some((_, label)), _) => {
