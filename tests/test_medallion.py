@@ -144,6 +144,14 @@ def test_an_incremental_run_that_would_repeat_or_misfit_rows_is_refused(shop):
     assert list(shop.last_log()) == ["clean"]
 
 
+def test_a_silver_of_silvers_alone_is_not_appended_again(shop):
+    shop.definition["silver"]["again"] = {"sql": "SELECT * FROM clean", "watermark_col": "ts", "rules": {"id": "true"}}
+    shop.run()
+    shop.land(MORE)
+    assert "does not read its bronze step" in shop.run(status=1)
+    assert shop.rows("again", "id") == [(1,), (5,)]
+
+
 def test_rules_are_counted_as_their_sql_is(headrace):
     rng = random.Random(2)
     rows = [{"n": rng.choice([None, *range(-3, 9)]), "s": rng.choice([None, "a", "ab", "5"])} for _ in range(400)]

@@ -143,7 +143,16 @@ impl Driver<'_> {
         }
         let bronze = run.pipeline.step(&step.inputs[0])?;
         let checked = self.checked(run, bronze, None).await?;
-        Ok(self.watermark(step, bronze, &checked.fields).await?.map(|mark| (mark, checked)))
+        let Some(mark) = self.watermark(step, bronze, &checked.fields).await? else { return Ok(None) };
+        // The watermark holds back only the bronze's rows.
+        if matches!(&step.rows, Rows::Sql(sql) if !has_word(sql, &bronze.name)) {
+            return Err(Error::invalid(format!(
+                "An incremental run would append all rows again, since `{}` does not read its bronze step, `{}`. \
+                 Make it a gold step, or use the mode `full_refresh`.",
+                step.name, bronze.name
+            )));
+        }
+        Ok(Some((mark, checked)))
     }
 
     /// What the transform of `step` sees of the step called `input`.
