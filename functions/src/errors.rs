@@ -26,7 +26,7 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
     }
 }
 
-pub fn from_arrow_error(error: ArrowError) -> Error {
+fn from_arrow_error(error: ArrowError) -> Error {
     carried(&error).cloned().unwrap_or_else(|| describe_arrow(&error))
 }
 

@@ -61,7 +61,7 @@ impl XorShift {
         self.state & ((1 << bits) - 1)
     }
 
-    pub fn next_int(&mut self) -> i32 {
+    fn next_int(&mut self) -> i32 {
         self.next_bits(32) as i32
     }
 

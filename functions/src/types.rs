@@ -57,7 +57,7 @@ pub fn struct_fields(fields: &[StructField]) -> Fields {
     fields.iter().map(|field| ArrowField::new(&field.name, to_arrow(&field.data_type), true)).collect()
 }
 
-pub fn to_arrow_field(field: &Field) -> ArrowField {
+fn to_arrow_field(field: &Field) -> ArrowField {
     ArrowField::new(&field.name, to_arrow(&field.data_type), field.nullable)
 }
 

@@ -112,7 +112,7 @@ pub fn is_leap_year(year: i32) -> bool {
 }
 
 #[inline]
-pub fn days_in_month(year: i32, month: u32) -> u32 {
+fn days_in_month(year: i32, month: u32) -> u32 {
     match month {
         2 => 28 + u32::from(is_leap_year(year)),
         4 | 6 | 9 | 11 => 30,
