@@ -110,6 +110,15 @@ def test_a_glob_loads_no_file_of_another_slice(lake):
     assert lake.ids() == [704]
 
 
+def test_a_time_of_day_is_not_cut_to_fit_the_table(lake):
+    for day, moment, kind, status in ("04", "", "DATE", 0), ("05", "T10:00:00", "TIMESTAMP", 1):
+        record = json.dumps({"order_id": int(day), "placed": f"2023-07-{day}{moment}"})
+        write(lake.headrace.cwd, {f"landing/orders/2023/07/{day}/orders-202307{day}.json": record})
+        lake.read["schema"] = f"order_id INT, placed {kind}"
+        said = lake.run(f"2023-07-{day}", status=status).stderr
+    assert "`placed` as DATE" in said and lake.ids() == [4]
+
+
 def test_thresholds(lake):
     lake.land("2023-07-30", *range(97), broken=3)
     assert "Warning: in raw.shop.orders, 3 invalid rows" in lake.run("2023-07-30").stderr

@@ -237,11 +237,13 @@ impl Driver<'_> {
     }
 }
 
-/// Casts to the table's types, since what is inferred differs from slice to slice. None may drop a fraction.
+/// Casts to the table's types, since what is inferred differs from slice to slice. None may drop a fraction,
+/// or an instant's time of day. The slice date has no zone, so a table may keep it as a date.
 fn fitted(fields: &[Field], stored: &[Field]) -> Vec<(String, Expr)> {
     let cast = |own: &Field| {
         let to = &field(stored, &own.name)?.data_type;
-        let would_cut = to.is_integral() && own.data_type.is_numeric() && !own.data_type.is_integral();
+        let would_cut = to.is_integral() && own.data_type.is_numeric() && !own.data_type.is_integral()
+            || *to == DataType::Date && own.data_type == DataType::Timestamp;
         (*to != own.data_type && !to.is_nested() && !would_cut)
             .then(|| (own.name.clone(), Expr::column(&own.name).cast(to.clone())))
     };
