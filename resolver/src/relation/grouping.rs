@@ -13,6 +13,7 @@ use headrace_functions::types::{contains, sql_name};
 use headrace_functions::{Typed, normalize_key};
 use headrace_plan::relation::GroupBy;
 use headrace_plan::{DataType, Error, Expr as Syntax, Literal, Result};
+use headrace_sql::MAX_GROUPING_SETS;
 
 use super::order::item_at;
 use super::rollup::Rollup;
@@ -24,7 +25,6 @@ use crate::resolver::Resolver;
 use crate::rewrite::{any, has_aggregate, has_window, inline, replace, uses};
 use crate::subquery::value_for_no_rows;
 
-const MOST_SETS: usize = 4096;
 const MOST_GROUPING_BITS: usize = 63;
 
 #[derive(Default)]
@@ -84,8 +84,10 @@ impl Resolver<'_> {
         match group_by {
             GroupBy::Keys(keys) => keys.iter().try_for_each(|key| add(key).map(drop))?,
             GroupBy::Sets { keys, sets } => {
-                if sets.len() > MOST_SETS {
-                    return Err(Error::unsupported(format!("A query can have at most {MOST_SETS} grouping sets.")));
+                if sets.len() > MAX_GROUPING_SETS {
+                    return Err(Error::unsupported(format!(
+                        "A query can have at most {MAX_GROUPING_SETS} grouping sets."
+                    )));
                 }
                 keys.iter().try_for_each(|key| add(key).map(drop))?;
                 let members = sets.iter().map(|set| set.iter().map(&mut add).collect()).collect::<Result<_>>()?;
