@@ -318,6 +318,13 @@ def test_join_tables(flows, engine, shape):
     assert bag(flows.run(PEOPLE, [stage], engine)) == [(3, "L"), (3, "S")]
 
 
+def test_a_joined_table_takes_no_clauses(flows):
+    flows.table("pets", PETS)
+    table = "pets QUALIFY row_number() OVER (PARTITION BY id ORDER BY age) = 1"
+    tables = [{"table": table, "alias": "p", "joinType": "inner", "joinExpression": "p.id = a.id"}]
+    assert "nothing more" in flows.error(PEOPLE, [duck("JoinTablesByExpr", tables=tables)], "duckdb")
+
+
 @pytest.mark.parametrize(
     ("params", "in_spark", "in_duckdb"),
     [

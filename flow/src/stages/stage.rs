@@ -88,7 +88,10 @@ impl Stage<'_> {
     fn around_fragment(&self, item: Item<'_>, sql: &str, wanted: &str) -> Result<Select> {
         match headrace_sql::parse_query(sql, self.dialect).map_err(|error| item.locate(error))? {
             Relation::Select(select)
-                if select.filter.is_none() && select.group_by.is_none() && select.having.is_none() =>
+                if select.group_by.is_none()
+                    && select.filter.is_none()
+                    && select.having.is_none()
+                    && select.qualify.is_none() =>
             {
                 Ok(*select)
             }
