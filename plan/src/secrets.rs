@@ -164,6 +164,7 @@ mod tests {
             "/* a */ SELECT 1; SET password = hush; /* b */ SET x = 1",
             "https://a/b?x=1&sig=hush",
             "SELECT 1; -- why\n set `my.api_key` = hush hush;",
+            "-- why \\\n and why\nSET password = hush",
             "SET spark.hadoop.fs.azure.account.key.a.dfs.core.windows.net=hush",
             "CREATE TABLE t USING jdbc OPTIONS (query 'f(x)', password 'a''hush', 'token' = \"hush\")",
             "ALTER TABLE t SET TBLPROPERTIES ('my.secret' = 'hush')",

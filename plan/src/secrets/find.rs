@@ -51,7 +51,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         url_password: compile(r#"://[^\s/:@'"\[]*:(?<bare>[^\s/'"]+|[0-9]*[^\s0-9/'"][^\s'"@]*)@"#),
         url_parameter: compile(r#"[?&;](?<name>[0-9A-Za-z_.-]+)=(?<bare>(?:[^\s&;'"`\\]|\\[^"])+)"#),
         set: compile(&format!(
-            r"(?:\A|;)(?:\s|--[^\n]*\n|/\*(?:[^*]|\*+[^*/])*\*+/)*(?i-u:SET\s+(?:VAR\s+|VARIABLE\s+)?)(?:\w+:)?{NAME}\s*=\s*(?:{QUOTED}|(?<bare>[^;]*[^;\s]))"
+            r"(?:\A|;)(?:\s|--(?:\\\n|[^\n])*\n|/\*(?:[^*]|\*+[^*/])*\*+/)*(?i-u:SET\s+(?:VAR\s+|VARIABLE\s+)?)(?:\w+:)?{NAME}\s*=\s*(?:{QUOTED}|(?<bare>[^;]*[^;\s]))"
         )),
         option_list: compile(&format!(r#"(?i-u:OPTIONS|PROPERTIES)\s*\((?<list>(?:{QUOTED}|[^'")])*)"#)),
         option: compile(&format!(r#"{NAME}\s*=?\s*(?:{QUOTED}|(?<bare>[^\s,'"]+))"#)),
