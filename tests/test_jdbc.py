@@ -345,6 +345,19 @@ def test_a_cluster_keeps_to_its_roots_and_stores_no_password(tmp_path, postgres)
         assert "hush" not in shown + "".join(node.log for node in cluster.nodes.values())
 
 
+def test_changing_a_table_does_not_store_its_password(tmp_path, postgres):
+    postgres.run("CREATE TABLE t AS SELECT 1 AS n")
+    with Etcd(tmp_path / "etcd") as etcd, Deployment(tmp_path, etcd.url, executors=1) as cluster:
+        client = cluster.headrace
+        client.run("sql", "-e", f"CREATE TABLE a {postgres.using(dbtable='t')}")
+        changes = "ALTER TABLE a SET TBLPROPERTIES ('k' = 'v'); ALTER TABLE a RENAME TO b"
+        assert client.rows(f"{changes}; SELECT n FROM b") == [(1,)]
+        client.run("sql", "-e", "DROP TABLE b")
+        latest = json.loads(etcd.ctl("get", "/", "--write-out=json"))["header"]["revision"]
+        for revision in range(1, latest + 1):
+            assert b"hush" not in etcd.ctl("get", "--prefix", "/", f"--rev={revision}")
+
+
 # A deferred trigger holds a transaction inside its COMMIT, and one of the other kind before it.
 GATE = """
 CREATE TABLE t (id bigint);

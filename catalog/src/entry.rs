@@ -164,6 +164,18 @@ impl Entry {
         matches!(self.definition.content, Content::Delta)
     }
 
+    pub fn is_jdbc(&self) -> bool {
+        matches!(self.definition.content, Content::Jdbc { .. })
+    }
+
+    /// For a step that needs only its name and place. A cluster stores steps, and these options hold a password.
+    pub fn without_jdbc_options(mut self) -> Self {
+        if let Content::Jdbc { options } = &mut self.definition.content {
+            *options = headrace_plan::relation::Options::default();
+        }
+        self
+    }
+
     /// The format of a table of plain files, which `operation` needs.
     pub fn file_format(&self, operation: &str) -> Result<&FileFormat> {
         match &self.definition.content {

@@ -65,7 +65,7 @@ impl SessionCatalog {
             return Ok(self.iceberg_table(name, &Options::default()).await?.open().await?.partition_columns());
         }
         let entry = self.entry(name).await?;
-        Ok(if entry.is_view() || matches!(entry.definition.content, Content::Jdbc { .. }) {
+        Ok(if entry.is_view() || entry.is_jdbc() {
             Vec::new()
         } else {
             self.open_entry(&entry, &Options::default()).await?.partition_columns()

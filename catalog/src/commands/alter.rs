@@ -62,6 +62,10 @@ impl Run<'_> {
                 )));
             }
         }
+        if entry.is_jdbc() {
+            // A cluster would store the step, and the table's password with it.
+            return self.catalog.registry()?.alter_table(&entry).await;
+        }
         self.afterwards(Step::AlterTable(entry));
         Ok(())
     }
@@ -90,7 +94,7 @@ impl Run<'_> {
         if registry.table(&name).await?.is_some() {
             return Err(name.already_exists());
         }
-        self.afterwards(Step::RenameTable { entry: entry.clone(), to: name, database });
+        self.afterwards(Step::RenameTable { entry: entry.clone().without_jdbc_options(), to: name, database });
         Ok(())
     }
 

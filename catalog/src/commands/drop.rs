@@ -32,7 +32,7 @@ impl Run<'_> {
     }
 
     fn drop_entry(&self, entry: Entry) {
-        self.afterwards(Step::DropTable(entry.clone()));
+        self.afterwards(Step::DropTable(entry.clone().without_jdbc_options()));
         if !entry.external && !entry.is_view() {
             self.afterwards(Step::DeleteFolder(entry));
         }
