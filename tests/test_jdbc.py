@@ -73,6 +73,7 @@ def test_types_are_sparks(embedded, postgres):
     [
         ({"url": "jdbc:mysql://127.0.0.1/x"}, "no mysql ones"),
         ({"url": "jdbc:postgresql://,/x"}, "list of them"),
+        ({"url": "jdbc:postgresql://127.0.0.1:1/x?password=first&hush"}, "URL is malformed"),
         ({"prepareQuery": "WITH x AS (SELECT 1)"}, "`preparequery`"),
         ({"partitionColumn": "a"}, "all or none"),
         ({"password": "hush-wrong"}, "password authentication failed"),

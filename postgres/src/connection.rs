@@ -102,8 +102,11 @@ impl Connection {
             Error::invalid(format!("The PostgreSQL URL is malformed: {cause}. Percent-encode any special characters."))
         };
         let url = Url::parse(text).map_err(|error| malformed(&error))?;
-        if url.fragment().is_some() || url.path().contains('@') {
-            return Err(malformed(&"it holds a stray `#` or `@`"));
+        // The rest of a password would be taken for a key, and named when that is refused.
+        let is_stray = |pair: &str| !pair.contains('=') && !["", "ssl"].contains(&pair);
+        let has_stray_key = url.query().unwrap_or_default().split('&').any(is_stray);
+        if has_stray_key || url.fragment().is_some() || url.path().contains('@') {
+            return Err(malformed(&"it holds a stray `#`, `&`, `?` or `@`"));
         }
         let parts = [
             ("host", url.host_str().unwrap_or_default().trim_matches(['[', ']'])),
