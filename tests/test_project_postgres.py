@@ -70,6 +70,15 @@ def test_every_mode_with_names_that_stay_text(headrace, postgres):
     assert not any(b"hush" in file.read_bytes() for file in (project.root / "target").rglob("*") if file.is_file())
 
 
+def test_keys_match_as_the_table_rounds_them(embedded, postgres):
+    postgres.run("CREATE TABLE t (n numeric(5,1), at timestamp(0), k text)")
+    project = connected(embedded, postgres)
+    upsert = target("t", "upsert_by_key", unique_keys=["n", "at"])
+    for letter in "ab":
+        project.source("a", f"n,at,k\n1.26,2024-01-01 10:00:00.25,{letter}\n", materialization=upsert).apply()
+    assert postgres.run("TABLE t") == [(Decimal("1.3"), dt.datetime(2024, 1, 1, 10), "b")]
+
+
 def test_a_write_that_fails_changes_nothing(embedded, postgres):
     postgres.run("CREATE TABLE t AS SELECT 0 AS id; CREATE VIEW v AS TABLE t; CREATE TABLE u (id int CHECK (id < 2))")
     postgres.run("INSERT INTO u VALUES (1)")

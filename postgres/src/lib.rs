@@ -32,3 +32,10 @@ const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const COPY_TRAILER: &[u8] = &[0xff, 0xff];
 /// The sign of a `numeric` below zero.
 const NEGATIVE: u16 = 0x4000;
+
+/// The precision and scale in the type modifier of a `numeric`, if it declares them.
+fn declared_digits(modifier: i32) -> Option<(i32, i32)> {
+    let packed = Some(modifier - 4).filter(|packed| *packed >= 0)?;
+    // The scale is 11 bits with a sign.
+    Some((packed >> 16, ((packed & 0x7ff) ^ 1024) - 1024))
+}

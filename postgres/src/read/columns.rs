@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio_postgres::types::{Kind, Type};
 
 use super::Source;
+use crate::declared_digits;
 use crate::session::Session;
 
 /// Whose reader is followed.
@@ -141,9 +142,7 @@ const ON_FIRST_DAY: &str = "date_trunc('milliseconds', DATE '1970-01-01' + ";
 
 /// The precision and scale of a decimal that holds every value of a `numeric`, if that has any.
 fn digits(modifier: i32) -> Option<(i32, i32)> {
-    let packed = Some(modifier - 4).filter(|packed| *packed >= 0)?;
-    // The scale is 11 bits with a sign.
-    let (precision, scale) = (packed >> 16, ((packed & 0x7ff) ^ 1024) - 1024);
+    let (precision, scale) = declared_digits(modifier)?;
     Some(((precision - scale).max(0) + scale.max(0), scale.max(0)))
 }
 

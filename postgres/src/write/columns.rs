@@ -6,6 +6,7 @@ use postgres_protocol::escape::escape_identifier;
 use tokio_postgres::types::{Kind, Type};
 
 use super::encode::Wire;
+use crate::declared_digits;
 use crate::name::position;
 use crate::session::{Session, fault};
 
@@ -20,6 +21,8 @@ pub struct Column {
     pub type_name: String,
     /// The staged value, in that type.
     pub staged: String,
+    /// What follows `staged` to round it as the table does, such as `(10,2)`.
+    pub precision: String,
     /// The server reads what we send as a value of that type.
     is_direct: bool,
 }
@@ -30,6 +33,14 @@ fn reads(own: &Type, wire: &Wire) -> bool {
         _ if wire.is_array => false,
         Kind::Enum(_) => wire.leaf == Type::TEXT,
         _ => *own == wire.leaf || wire.leaf == Type::TEXT && matches!(*own, Type::VARCHAR | Type::BPCHAR | Type::JSON),
+    }
+}
+
+fn precision(own: &Type, modifier: i32) -> Option<String> {
+    match *own {
+        Type::NUMERIC => declared_digits(modifier).map(|(precision, scale)| format!("({precision},{scale})")),
+        Type::TIME | Type::TIMESTAMP | Type::TIMESTAMPTZ if modifier >= 0 => Some(format!("({modifier})")),
+        _ => None,
     }
 }
 
@@ -50,6 +61,7 @@ impl Columns {
                 quoted: escape_identifier(own.name()),
                 staged: format!("new.c{number}::{type_name}"),
                 type_name,
+                precision: precision(own.type_(), own.type_modifier()).unwrap_or_default(),
                 is_direct: reads(own.type_(), wire),
             })
         };

@@ -292,9 +292,9 @@ impl<'a> Transaction<'a> {
         let sql = format!("SELECT EXISTS (SELECT FROM {STAGE} AS new WHERE {is_null})");
         let has_nulls: bool = self.session.row(&sql, &[]).await?.get(0);
         // Inside arrays NULL equals NULL, and unlike `IS NOT DISTINCT FROM` they can be hashed.
-        let is_same = |Column { quoted, staged, type_name, .. }: &&Column| match has_nulls {
-            true => format!("ARRAY[old.{quoted}::{type_name}] = ARRAY[{staged}]"),
-            false => format!("old.{quoted} = {staged}"),
+        let is_same = |Column { quoted, staged, type_name, precision, .. }: &&Column| match has_nulls {
+            true => format!("ARRAY[old.{quoted}::{type_name}] = ARRAY[{staged}{precision}]"),
+            false => format!("old.{quoted} = {staged}{precision}"),
         };
         let matches = keys.iter().map(is_same).join(" AND ");
         let changes = columns.list(|Column { quoted, staged, .. }| {
