@@ -336,9 +336,13 @@ rows.writeTo("{hive.name("u")}").using("iceberg").partitionedBy("k").create()
 spark.table("{name}").where("k = 'b'").writeTo("{hive.name("u")}").overwritePartitions()
 rows.where("id = 3").write.format("iceberg").mode("overwrite").save("{name}")
 assert rows.count() == 1
+spark.table("{hive.name("u")}").writeTo("{hive.name("v")}").using("iceberg").partitionedBy("k").create()
+spark.conf.set("spark.sql.sources.partitionOverwriteMode", "dynamic")
+rows.write.format("iceberg").mode("overwrite").save("{hive.name("v")}")
 """)
     headrace.run("submit", "job.py")
     assert (hive.rows(), hive.rows("u")) == ([(3, "c")], [(2, "b"), (2, "b"), (3, "c")])
+    assert hive.rows("v") == [(3, "c")]
 
 
 def test_wrong_catalogs_are_refused_by_name(sql, hive):

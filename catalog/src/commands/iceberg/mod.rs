@@ -63,6 +63,9 @@ impl Run<'_> {
         check_options(&options)?;
         if let Some(scope) = options.take("overwrite-mode") {
             options.set("partitionOverwriteMode", scope);
+        } else if !replaces_table && options.get("partitionOverwriteMode").is_none() {
+            // As in Spark, the setting does not reach `save`.
+            options.set("partitionOverwriteMode", "static");
         }
         let replaced = match mode {
             SaveMode::Overwrite if self.overwrites_dynamically(&options)? => Replaced::Partitions(Vec::new()),
