@@ -73,7 +73,6 @@ def test_types_are_sparks(embedded, postgres):
     [
         ({"url": "jdbc:mysql://127.0.0.1/x"}, "no mysql ones"),
         ({"url": "jdbc:postgresql://,/x"}, "list of them"),
-        ({"url": "jdbc:postgresql://127.0.0.1:1/x?password=first&hush"}, "URL is malformed"),
         ({"prepareQuery": "WITH x AS (SELECT 1)"}, "`preparequery`"),
         ({"partitionColumn": "a"}, "all or none"),
         ({"password": "hush-wrong"}, "password authentication failed"),
@@ -89,6 +88,11 @@ def test_what_cannot_be_read_is_named(embedded, postgres, options, message):
     postgres.run("CREATE TABLE t (a int)")
     error = embedded.error(f"{postgres.view(**options)} SELECT * FROM t")
     assert message in error and "hush" not in error
+
+
+def test_no_part_of_a_password_is_named_as_an_option(embedded, postgres):
+    error = embedded.error(postgres.view(url=f"{postgres.url}?password=first&hush") + " SELECT * FROM t")
+    assert "URL is malformed" in error and "hush" not in error
 
 
 def test_random_values_cross_unchanged_both_ways(headrace, postgres):
