@@ -351,6 +351,49 @@ def test_writing_to_a_delta_table(spark):
         late.writeTo("absent").using("delta").replace()
 
 
+def test_an_option_does_not_widen_what_a_write_removes(local):
+    def row(id, day):
+        return local.createDataFrame([(id, day)], "id INT, day STRING")
+
+    row(1, "a").union(row(2, "b")).writeTo("t").using("delta").partitionedBy(F.col("day")).create()
+    row(3, "a").writeTo("t").option("replaceWhere", "day = 'a'").append()
+    row(4, "a").write.option("replaceWhere", "day = 'a'").insertInto("t")
+    row(5, "b").writeTo("t").option("partitionOverwriteMode", "static").overwritePartitions()
+    assert sorted(found.id for found in local.table("t").collect()) == [1, 3, 4, 5]
+
+
+def test_a_password_among_a_tables_options_is_not_shown(local):
+    for secret, action in {
+        "first_password": lambda own: local.read.option("password", own).table(own).collect(),
+        "second_password": lambda own: local.range(1).writeTo(own).option("password", own).replace(),
+        "third_password": lambda own: local.catalog.createTable(f"{own}.t", password=own).collect(),
+    }.items():
+        with pytest.raises(PySparkException) as raised:
+            action(secret)
+        assert secret not in str(raised.value)
+
+
+def test_a_path_is_given_once(local):
+    local.range(2).write.parquet("rows")
+    with pytest.raises(AnalysisException, match="Give only one"):
+        local.read.option("path", "rows").parquet("rows").collect()
+    with pytest.raises(AnalysisException, match="Give only one"):
+        local.range(2).write.option("path", "one").parquet("other")
+
+
+def test_comments_in_a_dataframe_of_csv_lines(local):
+    lines = local.createDataFrame([("# made today",), ("a,b",), ("#0,0",), ("1,2",)], "value STRING")
+    rows = local.read.csv(lines, header=True, comment="#", inferSchema=True).collect()
+    assert [row.asDict() for row in rows] == [{"a": 1, "b": 2}]
+
+
+def test_columns_that_differ_in_case(local):
+    local.conf.set("spark.sql.caseSensitive", "true")
+    rows = local.sql("SELECT 1 AS a, 2 AS A, 3 AS b")
+    assert rows.select(rows.colRegex("`a.*`")).columns == ["a"]
+    assert sorted(map(tuple, rows.unpivot("a", None, "name", "value").collect())) == [(1, "A", 2), (1, "b", 3)]
+
+
 def test_subqueries(spark):
     pay = spark.createDataFrame([(1, "a", 10), (2, "a", 30), (3, "b", 5)], "id INT, team STRING, pay INT")
     mates = pay.alias("mate").where(F.col("mate.team") == F.col("own.team").outer())

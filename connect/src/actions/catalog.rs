@@ -139,8 +139,12 @@ impl Run {
             }
             // The planner takes its statistics from the files.
             CatType::AnalyzeTable(own) => Command::ShowColumns { name: parse_table_name(&own.table_name)? },
-            CatType::CreateTable(own) => create_table(own)?,
+            CatType::CreateTable(own) => {
+                self.session.state.lock().secrets.add_pairs(&own.options);
+                create_table(own)?
+            }
             CatType::CreateExternalTable(own) => {
+                self.session.state.lock().secrets.add_pairs(&own.options);
                 let wire::CreateExternalTable { table_name, path, source, schema, options } = own.clone();
                 create_table(&wire::CreateTable { table_name, path, source, description: None, schema, options })?
             }

@@ -67,6 +67,9 @@ impl Run {
             _ if write.bucket_by.as_ref().is_some_and(|buckets| buckets.num_buckets > 0) => {
                 return Err(Error::invalid("Only `saveAsTable` takes `bucketBy`."));
             }
+            Some(SaveType::Path(_)) if options.get("path").is_some() => {
+                return Err(Error::invalid("`save` has a path, and the option `path` is set too. Give only one."));
+            }
             Some(SaveType::Path(path)) => WriteTarget::Path(path.clone()),
             None if format.as_deref().is_some_and(headrace_postgres::jdbc::is_format) => {
                 let (target, partition_by) = (WriteTarget::Path("jdbc".to_owned()), Vec::new());
@@ -92,7 +95,9 @@ impl Run {
             self.translate(|translator| translator.unframed(Unframed::All, by_name))?;
         let partition_by =
             partitioning.into_iter().map(|key| Ok(column_path(key)?.join("."))).collect::<Result<Vec<_>>>()?;
-        let (name, options) = (parse_table_name(&write.table_name)?, write.options.iter().collect());
+        self.session.state.lock().secrets.add_pairs(write.options.iter().chain(&write.table_properties));
+        let name = parse_table_name(&write.table_name)?;
+        let mut options: Options = write.options.iter().collect();
         let (mut snapshot, layout) = (self.writing(write.with_schema_evolution)?, Layout::of(source, &partition_by));
         let command = match write.mode() {
             Mode::Create | Mode::Replace | Mode::CreateOrReplace => {
@@ -118,8 +123,11 @@ impl Run {
                 })
             }
             mode => {
-                let scope = if mode == Mode::OverwritePartitions { "DYNAMIC" } else { "STATIC" };
-                snapshot.settings.set(PARTITION_OVERWRITE_MODE.name, scope)?;
+                snapshot.settings.set(PARTITION_OVERWRITE_MODE.name, "STATIC")?;
+                // Over the program's own option, which would have it replace the whole table.
+                if mode == Mode::OverwritePartitions {
+                    options.set("partitionOverwriteMode", "DYNAMIC");
+                }
                 let insert = insert(name, query, mode != Mode::Append, options, &mut snapshot)?;
                 let replace_where = condition.filter(|test| *test != boolean(true));
                 Command::Insert(Insert {
@@ -175,8 +183,9 @@ fn insert(
     mut options: Options,
     snapshot: &mut Session,
 ) -> Result<Insert> {
-    let replace_where =
-        options.take("replaceWhere").map(|text| headrace_sql::parse_expr(&text, Dialect::Spark)).transpose()?;
+    // An append removes no rows, whatever its options.
+    let condition = options.take("replaceWhere").filter(|_| overwrite);
+    let replace_where = condition.map(|text| headrace_sql::parse_expr(&text, Dialect::Spark)).transpose()?;
     for (name, value) in options.iter() {
         let setting = match name {
             "mergeschema" => DELTA_MERGE_SCHEMA,

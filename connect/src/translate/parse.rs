@@ -4,8 +4,8 @@ use headrace_functions::csv::{CsvInference, CsvOptions, column_names};
 use headrace_functions::json::{Inference, JsonOptions};
 use headrace_functions::time::zone::Zone;
 use headrace_plan::dataframe::Analysis;
-use headrace_plan::expr::Star;
 use headrace_plan::relation::Options;
+use headrace_plan::shorthand::{binary, star_of, unary};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 
 use super::{Translator, at, derived, input, unsupported};
@@ -34,6 +34,9 @@ impl Translator<'_> {
             ParseFormat::Csv => Ok(derived([lines], move |analysis| {
                 let csv = CsvOptions::new(&options, Zone::parse(&zone)?)?;
                 let mut lines = input(0).filter(Expr::call("<", [Expr::string(""), Expr::call("trim", [at(0)])]));
+                if let Some(mark) = csv.comment() {
+                    lines = lines.filter(unary("not", binary(at(0), "startswith", Expr::string(mark.to_string()))));
+                }
                 let first = analysis.texts(&lines, 1)?.concat().pop().flatten().unwrap_or_default();
                 if csv.header {
                     lines = lines.filter(Expr::call("not", [Expr::call("=", [at(0), Expr::string(&first)])]));
@@ -78,7 +81,6 @@ fn parsed(lines: Relation, function: &str, fields: Vec<Field>, options: &Options
     let schema = if is_json { DataType::array(struct_of(fields)) } else { struct_of(fields) };
     let value = Expr::call(function, [at(0), Expr::string(ddl(&schema))].into_iter().chain(options));
     let record = if is_json { Expr::call("explode_outer", [value]) } else { value };
-    let star = Star { qualifier: vec!["record".to_owned()], ..Star::default() };
     let lines = lines.filter(Expr::call("<", [Expr::string(""), Expr::call("trim", [at(0)])]));
-    lines.select(vec![record.alias("record")]).select(vec![Expr::Star(star)])
+    lines.select(vec![record.alias("record")]).select(vec![star_of(vec!["record".to_owned()])])
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use headrace_plan::dataframe::{FrameId, FrameRelation};
 use headrace_plan::expr::Call;
 use headrace_plan::relation::{GroupBy, Select};
+use headrace_plan::settings::CASE_SENSITIVE;
 use headrace_plan::shorthand::{Steps, long};
 use headrace_plan::{DataType, Error, Expr, Relation, Result};
 
@@ -105,11 +106,12 @@ impl Translator<'_> {
 
     fn project(&mut self, project: &wire::Project) -> Result<Relation> {
         let source = project.input.as_deref().map_or(Ok(Relation::OneRow), |source| self.relation(source))?;
+        let flags = if self.state.engine.settings.flag(&CASE_SENSITIVE) { "" } else { "(?i)" };
         let mut items = Vec::new();
         for expr in &project.expressions {
             items.push(match &expr.expr_type {
                 Some(ExprType::UnresolvedRegex(regex)) if let Some(pattern) = pattern_in(&regex.col_name) => {
-                    let regex = fancy_regex::Regex::new(&format!("(?i)^(?:{pattern})$"));
+                    let regex = fancy_regex::Regex::new(&format!("{flags}^(?:{pattern})$"));
                     Err(regex.map_err(|error| {
                         Error::invalid(format!("`{pattern}` is not a regular expression: {error}."))
                     })?)

@@ -1,5 +1,6 @@
 //! `toDF`, `to`, `unpivot` and `transpose`.
 
+use headrace_plan::dataframe::Analysis;
 use headrace_plan::relation::{ExprGroup, Pivot, Unpivot};
 use headrace_plan::shorthand::{Steps, sort_key};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
@@ -57,7 +58,7 @@ impl Translator<'_> {
         Ok(by_columns(source, move |fields, analysis| {
             let values = match &values {
                 Some(values) => values.clone(),
-                None => others(fields, &analysis.columns(&input(0).select(ids.clone()))?).map(at).collect(),
+                None => others(fields, ids.clone(), analysis)?.into_iter().map(at).collect(),
             };
             Ok(unpivoted(input(0), ids.clone(), values, names.clone()))
         }))
@@ -68,8 +69,7 @@ impl Translator<'_> {
         let index = transpose.index_columns.first().map_or(Ok(at(0)), |index| self.expr(index))?;
         Ok(by_columns(source, move |fields, analysis| {
             let rows = input(0).filter(Expr::call("isnotnull", [index.clone()]));
-            let values: Vec<usize> =
-                others(fields, &analysis.columns(&input(0).select(vec![index.clone()]))?).collect();
+            let values = others(fields, vec![index.clone()], analysis)?;
             let heading = index.clone().cast(DataType::String);
             let headings = rows.clone().sort(vec![sort_key(index.clone(), true)]).select(vec![heading.clone()]);
             let headings = analysis.texts(&headings, MOST_TRANSPOSED_ROWS + 1)?.concat();
@@ -94,9 +94,10 @@ impl Translator<'_> {
 }
 
 /// The positions of the fields that are not `taken`.
-fn others<'a>(fields: &'a [Field], taken: &[Field]) -> impl Iterator<Item = usize> + use<'a> {
-    let taken: Vec<String> = taken.iter().map(|field| field.name.to_lowercase()).collect();
-    (0..fields.len()).filter(move |index| !taken.contains(&fields[*index].name.to_lowercase()))
+fn others(fields: &[Field], taken: Vec<Expr>, analysis: &dyn Analysis) -> Result<Vec<usize>> {
+    let taken = analysis.columns(&input(0).select(taken))?;
+    let is_taken = |field: &Field| taken.iter().any(|own| analysis.same_name(&own.name, &field.name));
+    Ok((0..fields.len()).filter(|index| !is_taken(&fields[*index])).collect())
 }
 
 fn unpivoted(input: Relation, ids: Vec<Expr>, values: Vec<Expr>, [name_column, value_column]: [String; 2]) -> Relation {

@@ -23,12 +23,16 @@ impl Translator<'_> {
         }
         let files = match required(read.read_type.as_ref())? {
             ReadType::NamedTable(table) => {
+                self.state.secrets.add_pairs(&table.options);
                 return self.table(&table.unparsed_identifier, table.options.iter().collect());
             }
             ReadType::DataSource(files) => files,
         };
         self.state.secrets.add_pairs(&files.options);
         let mut options: Options = files.options.iter().collect();
+        if !files.paths.is_empty() && options.get("path").is_some() {
+            return Err(Error::invalid("`load` has a path, and the option `path` is set too. Give only one."));
+        }
         let paths: Vec<String> = files.paths.iter().cloned().chain(options.take("path")).collect();
         let format = files.format.clone().filter(|format| !format.is_empty()).unwrap_or_else(|| "parquet".to_owned());
         if !files.predicates.is_empty() {

@@ -159,6 +159,11 @@ impl CsvOptions {
         is_blank || self.is_comment(record)
     }
 
+    /// What a comment line starts with.
+    pub fn comment(&self) -> Option<char> {
+        self.punctuation.comment
+    }
+
     pub(super) fn is_comment(&self, record: &str) -> bool {
         self.punctuation.comment.is_some_and(|comment| record.starts_with(comment))
     }
