@@ -280,6 +280,10 @@ impl Parser<'_> {
             }
             return Ok(Relation::Sample { input, fraction: amount, seed });
         }
+        if amount.fract() != 0.0 || amount > f64::from(i32::MAX) {
+            let message = format!("A sample's number of rows must be a whole number up to {}.", i32::MAX);
+            return self.invalid("INVALID_LIMIT_LIKE_EXPRESSION.DATA_TYPE", message);
+        }
         // Spark takes any rows; DuckDB takes random ones.
         let input = if self.is_spark() {
             input

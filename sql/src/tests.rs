@@ -248,3 +248,11 @@ fn large_statements_parse_and_larger_ones_are_refused() {
         assert!(failure(&format!("SELECT 1 GROUP BY CUBE({})", repeated("a", ",", 40))).message.contains("4096"));
     });
 }
+
+#[test]
+fn a_sample_of_rows_takes_an_int() {
+    for count in ["2.5", "3000000000"] {
+        let error = failure(&format!("SELECT * FROM t TABLESAMPLE ({count} ROWS)"));
+        assert_eq!(error.class.as_deref(), Some("INVALID_LIMIT_LIKE_EXPRESSION.DATA_TYPE"));
+    }
+}
