@@ -1,5 +1,7 @@
 //! Queries: CTEs, set operations, `SELECT` and the clauses that order and cut a result.
 
+use std::rc::Rc;
+
 use headrace_plan::relation::{Cte, Select, SetOperator};
 use headrace_plan::shorthand::{Steps, sort_key};
 use headrace_plan::{Expr, Literal, Relation, Result};
@@ -111,7 +113,7 @@ impl Parser<'_> {
     /// A query without its `WITH`.
     pub fn query_body(&mut self) -> Result<Relation> {
         self.nested(|parser| {
-            let outer_windows = std::rc::Rc::clone(&parser.windows);
+            let outer_windows = Rc::clone(&parser.windows);
             let relation = parser.set_operations(false)?;
             let mut relation = parser.organization(relation)?;
             while parser.eat_token(&Token::VerticalBarRightAngleBracket) {
@@ -125,8 +127,10 @@ impl Parser<'_> {
 
     /// `INTERSECT` binds more tightly than the others.
     fn set_operations(&mut self, intersections_only: bool) -> Result<Relation> {
+        let outer_windows = Rc::clone(&self.windows);
         let mut left = self.nested(Self::query_term)?;
         while self.at("INTERSECT") || !intersections_only && self.at_set_operator() {
+            self.windows = Rc::clone(&outer_windows);
             let intersects = self.at("INTERSECT");
             left = self.set_operation(left, |parser| {
                 parser.nested(|parser| if intersects { parser.query_term() } else { parser.set_operations(true) })

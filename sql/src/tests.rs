@@ -256,3 +256,9 @@ fn a_sample_of_rows_takes_an_int() {
         assert_eq!(error.class.as_deref(), Some("INVALID_LIMIT_LIKE_EXPRESSION.DATA_TYPE"));
     }
 }
+
+#[test]
+fn a_named_window_stays_in_its_branch() {
+    let error = failure("SELECT f(x) OVER w FROM t WINDOW w AS (ORDER BY y) UNION SELECT f(x) OVER w FROM u");
+    assert_eq!(error.class.as_deref(), Some("MISSING_WINDOW_SPECIFICATION"));
+}
