@@ -128,3 +128,10 @@ def test_a_value_that_would_not_be_sparks_is_an_error(embedded, value, cause):
 
 def test_bytes_that_are_not_utf8_can_be_shown(embedded):
     assert "a\ufffd" in embedded.run("sql", "-e", "SELECT X'61FF' AS b").stdout
+
+
+def test_a_pivot_skips_nulls_in_a_first_inside_an_expression(embedded):
+    query = """
+        SELECT * FROM (VALUES (1, 'a', NULL), (1, 'a', 'x') AS t(g, k, v)) PIVOT (upper(first(v)) FOR k IN ('a'))
+    """
+    assert embedded.rows(query) == [(1, "X")]

@@ -47,8 +47,9 @@ impl Resolver<'_> {
         let is_simple =
             |measure: &Bound| measure.value.data_type.is_numeric() || measure.value.data_type == DataType::Boolean;
         if !self.is_duckdb() && !measures.iter().all(is_simple) {
-            for (measure, syntax) in measures.iter_mut().zip(aggregates) {
-                measure.value = scope.value(&skipping_nulls(syntax.clone()))?;
+            for (measure, mut syntax) in measures.iter_mut().zip(aggregates.iter().cloned()) {
+                skip_nulls(&mut syntax);
+                measure.value = scope.value(&syntax)?;
             }
         } else if !self.is_duckdb() {
             let mut grouped: Vec<Typed> = group_values(&groups).chain(keys.iter().cloned()).collect();
@@ -165,16 +166,21 @@ impl Resolver<'_> {
 }
 
 /// Where Spark aggregates only once, it makes the other cells' values NULL, and has `first` and `last` skip NULLs.
-fn skipping_nulls(mut measure: Syntax) -> Syntax {
-    match &mut measure {
-        Syntax::Alias { expr, .. } => **expr = skipping_nulls((**expr).clone()),
+fn skip_nulls(measure: &mut Syntax) {
+    match measure {
         Syntax::Call(call) if matches!(call.name.as_str(), "first" | "first_value" | "last" | "last_value") => {
             call.args.truncate(1);
             call.ignore_nulls = Some(true);
         }
+        Syntax::Call(call) => call.args.iter_mut().for_each(skip_nulls),
+        Syntax::Alias { expr, .. } | Syntax::Cast { expr, .. } => skip_nulls(expr),
+        Syntax::Field { base, .. } | Syntax::Subscript { base, .. } => skip_nulls(base),
+        Syntax::Case { operand, branches, otherwise } => {
+            operand.as_deref_mut().into_iter().chain(otherwise.as_deref_mut()).for_each(skip_nulls);
+            branches.iter_mut().flat_map(|(condition, result)| [condition, result]).for_each(skip_nulls);
+        }
         _ => {}
     }
-    measure
 }
 
 fn group_values(groups: &[Item]) -> impl Iterator<Item = Typed> {
