@@ -135,3 +135,8 @@ def test_a_pivot_skips_nulls_in_a_first_inside_an_expression(embedded):
         SELECT * FROM (VALUES (1, 'a', NULL), (1, 'a', 'x') AS t(g, k, v)) PIVOT (upper(first(v)) FOR k IN ('a'))
     """
     assert embedded.rows(query) == [(1, "X")]
+
+
+def test_a_view_sees_the_current_database(embedded):
+    script = "CREATE DATABASE d; USE d; CREATE TEMP VIEW v AS SELECT current_database() AS name; SELECT * FROM v"
+    assert embedded.rows(script) == [("d",)]

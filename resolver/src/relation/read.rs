@@ -114,9 +114,7 @@ impl Resolver<'_> {
             let message = format!("The view `{name}` reads itself: {}.", expanding.join(" -> "));
             return Err(Error::analysis("RECURSIVE_VIEW", message));
         }
-        let (origin, seeds) = (self.semantics.origin.clone(), self.semantics.seeds.clone());
-        let semantics =
-            Semantics { origin, seeds, ..Semantics::new(&made_under.settings, *dialect, self.semantics.now) };
+        let semantics = self.semantics_under(&made_under.settings, *dialect);
         let inside = Resolver { semantics: &semantics, ctes: None, outer: None, expanding: &expanding, ..*self };
         let (node, is_random) = self.noting_randomness(|| inside.relation(query))?;
         let node = inside.renamed(node, name, columns, "CREATE_VIEW_COLUMN_ARITY_MISMATCH")?;

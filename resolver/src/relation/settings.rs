@@ -18,8 +18,17 @@ pub fn under_settings(relation: Relation, settings: Settings) -> Relation {
 
 impl Resolver<'_> {
     pub(super) fn under_settings(&self, UnderSettings(relation, settings): &UnderSettings) -> Result<Node> {
-        let database = self.semantics.database.clone();
-        let semantics = Semantics { database, ..Semantics::new(settings, Dialect::Spark, self.semantics.now) };
+        let semantics = self.semantics_under(settings, Dialect::Spark);
         Resolver { semantics: &semantics, ..*self }.relation(relation)
+    }
+
+    /// Other rules for a part of this statement, which keeps its clock, its database and its supply of seeds.
+    pub(super) fn semantics_under(&self, settings: &Settings, dialect: Dialect) -> Semantics {
+        Semantics {
+            database: self.semantics.database.clone(),
+            origin: self.semantics.origin.clone(),
+            seeds: Arc::clone(&self.semantics.seeds),
+            ..Semantics::new(settings, dialect, self.semantics.now)
+        }
     }
 }
