@@ -231,7 +231,7 @@ impl Interpreter<'_> {
 
     async fn statement(&mut self, text: Fragment<'_>) -> Result<()> {
         let mut session = self.session().await?;
-        session.scope.hides_blocks = text.text.get(..7).is_some_and(|word| word.eq_ignore_ascii_case("EXECUTE"));
+        session.scope.hides_blocks = text.is_execute_immediate();
         match parse_in_block(text, session.scope.constants())? {
             Statement::Query(query) => self.result = self.held(&query, &session).await?,
             Statement::Session(SessionStatement::DeclareVariable { names, data_type, default, replace: _ }) => {
@@ -326,19 +326,53 @@ impl BlockHost for OwnSession<'_> {
 
 /// Whether a block leaves something in its session, and can run again without harm.
 pub(crate) fn only_changes_session(text: &str, start: Position) -> bool {
-    let Ok(script) = parse_block(text, start) else { return false };
-    let (mut locals, mut changes) = (Vec::new(), false);
-    for statement in script.statements {
-        match parse_in_block(statement, Default::default()) {
-            Ok(Statement::Session(SessionStatement::DeclareVariable { names, .. })) => locals.extend(names),
-            Ok(Statement::Session(SessionStatement::SetVariables { names, .. })) => {
-                let is_local = |parts: &Vec<String>| locals.iter().any(|name| name.eq_ignore_ascii_case(&parts[0]));
-                changes |= !names.iter().all(is_local);
-            }
-            Ok(Statement::Session(_)) => changes = true,
-            Ok(Statement::Query(_)) => {}
-            _ => return false,
+    parse_block(text, start).is_ok_and(|script| changes_session(&script.root, &mut Vec::new()) == Some(true))
+}
+
+/// `None` if it may run a command. `locals` are the variables in scope.
+fn changes_session(control: &Control<'_>, locals: &mut Vec<String>) -> Option<bool> {
+    let inner: Vec<&Control<'_>> = match control {
+        Control::Statement(text) => {
+            return match parse_in_block(*text, Default::default()).ok()? {
+                Statement::Session(SessionStatement::DeclareVariable { names, .. }) => {
+                    locals.extend(names);
+                    Some(false)
+                }
+                Statement::Session(SessionStatement::SetVariables { names, .. }) if !text.is_execute_immediate() => {
+                    let is_local = |parts: &Vec<String>| locals.iter().any(|name| name.eq_ignore_ascii_case(&parts[0]));
+                    Some(!names.iter().all(is_local))
+                }
+                Statement::Session(_) => Some(true),
+                Statement::Query(_) => Some(false),
+                _ => None,
+            };
         }
+        Control::Block { handlers, body, .. } => {
+            body.iter().chain(handlers.iter().map(|handler| &handler.action)).collect()
+        }
+        Control::Choice { branches, otherwise, .. } => {
+            branches.iter().flat_map(|(_, body)| body).chain(otherwise).collect()
+        }
+        Control::Loop { body, .. } | Control::For { body, .. } => body.iter().collect(),
+        Control::Leave(_) | Control::Iterate(_) => Vec::new(),
+    };
+    let (outer, mut changes) = (locals.len(), false);
+    for control in inner {
+        changes |= changes_session(control, locals)?;
     }
-    changes
+    locals.truncate(outer);
+    Some(changes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_local_hides_a_session_variable_only_in_its_block() {
+        let changes = |text: &str| only_changes_session(text, Position { line: 1, column: 1 });
+        assert!(changes("BEGIN BEGIN DECLARE x = 1; END; SET x = 2; END"));
+        assert!(!changes("BEGIN DECLARE x = 1; BEGIN SET x = 2; END; END"));
+        assert!(!changes("BEGIN SET x = 2; IF true THEN DROP TABLE t; END IF; END"));
+    }
 }

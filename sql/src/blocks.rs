@@ -24,6 +24,12 @@ pub struct Fragment<'a> {
     pub start: Position,
 }
 
+impl Fragment<'_> {
+    pub fn is_execute_immediate(self) -> bool {
+        self.text.get(..7).is_some_and(|word| word.eq_ignore_ascii_case("EXECUTE"))
+    }
+}
+
 /// Labels are in lower case.
 #[derive(Debug)]
 pub enum Control<'a> {
@@ -71,7 +77,7 @@ impl Handler<'_> {
 pub struct Script<'a> {
     pub root: Control<'a>,
     /// At any depth.
-    pub statements: Vec<Fragment<'a>>,
+    pub(crate) statements: Vec<Fragment<'a>>,
     /// Conditions and operands, at any depth.
     pub(crate) values: Vec<Fragment<'a>>,
 }
