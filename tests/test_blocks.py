@@ -23,6 +23,11 @@ def test_each_statement_draws_its_own_random_values(headrace):
     assert headrace.rows("BEGIN DECLARE a = rand(); DECLARE b = rand(); SELECT a = b; END") == [(False,)]
 
 
+def test_a_handler_does_not_catch_a_parse_error(embedded):
+    block = "BEGIN DECLARE EXIT HANDLER FOR SQLEXCEPTION SELECT 1; SELECT CAST(1 AS ARRAY); END"
+    assert "INCOMPLETE_TYPE_DEFINITION" in embedded.error(block)
+
+
 def test_a_syntax_error_stops_a_block_before_it_starts(embedded):
     message = embedded.error("BEGIN\n  INSERT OVERWRITE DIRECTORY 'out' USING parquet SELECT 1;\n  SELEC 2;\nEND")
     assert "line 3, column 3" in message

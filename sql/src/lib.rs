@@ -76,14 +76,22 @@ pub fn parse_in_session(text: &str, start: Position, dialect: Dialect, constants
     Parser::new(text, start, dialect)?.knowing(constants).whole(Parser::statement)
 }
 
-/// Finds a block's syntax errors before any of it runs.
+/// Finds a block's parse errors before any of it runs.
 fn check_block(text: &str, start: Position) -> Result<()> {
+    /// Spark's analyser raises these, so a handler may catch them.
+    const LATER: [&str; 3] = ["MISSING_WINDOW_SPECIFICATION", "UNBOUND_SQL_PARAMETER", "UNRESOLVED_ROUTINE"];
     script::check_size(text, MAX_STATEMENT_BYTES, "statement")?;
     let Script { statements, values, .. } = parse_block(text, start)?;
-    let statements = statements.into_iter().map(|text| parse_in_block(text, Constants::default()).map(drop));
+    // The text of an `EXECUTE IMMEDIATE` is parsed when it runs.
+    let statements = statements.into_iter().filter(|text| !text.is_execute_immediate());
+    let statements = statements.map(|text| parse_in_block(text, Constants::default()).map(drop));
     let values = values.into_iter().map(|text| parse_value(text, Constants::default()).map(drop));
-    let is_syntax = |error: &headrace_plan::Error| error.class.as_deref() == Some("PARSE_SYNTAX_ERROR");
-    statements.chain(values).filter_map(Result::err).find(is_syntax).map_or(Ok(()), Err)
+    // A refusal may only be for want of a variable's value.
+    let is_certain = |error: &headrace_plan::Error| {
+        error.kind == headrace_plan::ErrorKind::Invalid
+            && error.class.as_deref().is_none_or(|class| !LATER.contains(&class))
+    };
+    statements.chain(values).filter_map(Result::err).find(is_certain).map_or(Ok(()), Err)
 }
 
 /// Parses one of a block's statements.
