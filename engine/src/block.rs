@@ -272,6 +272,10 @@ fn handler_of<'h, 't>(error: &Error, handlers: &'h [Handler<'t>]) -> Result<Opti
     let (Some(class), ErrorKind::Invalid | ErrorKind::Failed) = (error.class.as_deref(), error.kind) else {
         return Ok(None);
     };
+    // These are Headrace's own limits.
+    if matches!(class, "INSUFFICIENT_PERMISSIONS" | "QUERY_TOO_COMPLEX") {
+        return Ok(None);
+    }
     let subclass_prefix = format!("{class}.");
     let mut conditions = handlers.iter().flat_map(|handler| &handler.conditions);
     if let Some(subclass) = conditions.find(|own| own.starts_with(&subclass_prefix)) {
@@ -367,6 +371,14 @@ fn changes_session(control: &Control<'_>, locals: &mut Vec<String>) -> Option<bo
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_handler_hides_a_limit_that_spark_lacks() {
+        let handlers = [Handler { conditions: vec![Handler::ANY.to_owned()], action: Control::Leave(String::new()) }];
+        let is_handled = |class: &str| matches!(handler_of(&Error::analysis(class, ""), &handlers), Ok(Some(_)));
+        assert!(is_handled("DELTA_VERSION_NOT_FOUND"));
+        assert!(!is_handled("INSUFFICIENT_PERMISSIONS") && !is_handled("QUERY_TOO_COMPLEX"));
+    }
 
     #[test]
     fn a_local_hides_a_session_variable_only_in_its_block() {

@@ -14,7 +14,7 @@ use crate::tokens::syntax_error;
 
 pub const MAX_BLOCK_NESTING: usize = 50;
 const LOOKAHEAD: usize = 4;
-/// The names in Spark 4.3's `error-conditions.json`, without its subclasses and its numbered legacy errors.
+/// From Apache Spark 4.3's `error-conditions.json` (Apache-2.0): the names, but for subclasses and legacy errors.
 const ERROR_CLASSES: &str = include_str!("spark_error_classes.txt");
 
 /// A statement, a query or an expression that is yet to be parsed.

@@ -130,7 +130,7 @@ impl Scope<'_> {
         let DataType::Struct(fields) = &base.data_type else {
             let message =
                 format!("{} is {}, and only a struct has fields to expand.", quoted(name), sql_name(&base.data_type));
-            return Err(Error::analysis("CAN_ONLY_STAR_EXPAND_STRUCT", message));
+            return Err(Error::analysis("_LEGACY_ERROR_TEMP_1050", message));
         };
         let value = |index| field_at(base.clone(), index, self.resolver.semantics);
         fields.iter().enumerate().map(|(index, field)| Ok(Bound::labelled(value(index)?, &field.name))).collect()
