@@ -92,8 +92,13 @@ impl Connection {
         Ok(connection)
     }
 
-    /// The keys in `postgresql://user:password@host:port/database?key=value`.
+    /// The keys in `postgresql://user:password@host:port/database?key=value`. As in libpq, a `+` is no space.
     pub fn keys_of_url(text: &str) -> Result<Vec<(String, String)>> {
+        Self::keys_in(&text.replace('+', "%2B"), |key| key == "schema" || Self::KEYS.contains(&key))
+    }
+
+    /// As in JDBC, a `+` in the query is a space. Only keys that pass `is_known` may follow a password.
+    pub(crate) fn keys_in(text: &str, is_known: impl Fn(&str) -> bool) -> Result<Vec<(String, String)>> {
         if text.split('/').nth(2).and_then(|place| place.rsplit('@').next()).is_some_and(|hosts| hosts.contains(',')) {
             return Err(several_hosts());
         }
@@ -107,6 +112,10 @@ impl Connection {
         let has_stray_key = url.query().unwrap_or_default().split('&').any(is_stray);
         if has_stray_key || url.fragment().is_some() || url.path().contains('@') {
             return Err(malformed(&"it holds a stray `#`, `&`, `?` or `@`"));
+        }
+        let mut from_password = url.query_pairs().skip_while(|(key, _)| !key.eq_ignore_ascii_case("password"));
+        if from_password.any(|(key, _)| !is_known(&key)) {
+            return Err(malformed(&"its password is followed by a key that Headrace does not support"));
         }
         let parts = [
             ("host", url.host_str().unwrap_or_default().trim_matches(['[', ']'])),

@@ -33,6 +33,9 @@ const SPARK_OPTIONS: [&str; 18] = [
     "createtableoptions",
     "tablecomment",
 ];
+/// Those that libpq lacks, or has under another name.
+const DRIVER_OPTIONS: [&str; 6] =
+    ["currentschema", "ssl", "sslfactory", "applicationname", "connecttimeout", "logintimeout"];
 /// They tune what Headrace does in another way, and change no result.
 const INERT: [&str; 17] = [
     "path",
@@ -134,8 +137,9 @@ fn connection(options: &Options, folder: &Path) -> Result<Connection> {
         return Err(Error::unsupported(format!("Headrace cannot use the JDBC `driver` `{driver}`.")));
     }
     // `jdbc:postgresql:shop` is a database on this machine. As in the driver, the URL wins over the options.
-    let in_url =
-        Connection::keys_of_url(&format!("postgresql:{}{rest}", if rest.starts_with("//") { "" } else { "///" }))?;
+    let url = format!("postgresql:{}{rest}", if rest.starts_with("//") { "" } else { "///" });
+    let known = || INERT.into_iter().chain(DRIVER_OPTIONS).chain(Connection::KEYS);
+    let in_url = Connection::keys_in(&url, |key| known().any(|name| name.eq_ignore_ascii_case(key)))?;
     let given = options.iter().filter(|(name, _)| !SPARK_OPTIONS.contains(name));
     let given = given.map(|(name, value)| (name.to_owned(), value.to_owned())).chain(in_url);
     let (mut keys, mut search_path, mut wants_tls, mut checks_nothing) = (Vec::new(), None, false, false);
