@@ -79,6 +79,24 @@ def test_keys_match_as_the_table_rounds_them(embedded, postgres):
     assert postgres.run("TABLE t") == [(Decimal("1.3"), dt.datetime(2024, 1, 1, 10), "b")]
 
 
+def test_times_are_deleted_as_the_table_rounds_them(embedded, postgres):
+    postgres.run("CREATE TABLE t (at timestamp(0), k text)")
+    project, by_time = connected(embedded, postgres), target("t", "incremental_by_time", time_column="at")
+    for letter in "ab":
+        project.source("a", f"at,k\n2024-01-01 10:00:00.25,{letter}\n", materialization=by_time).apply()
+    assert postgres.run("SELECT k FROM t") == [("b",)]
+
+
+def test_a_url_is_read_as_by_libpq(embedded, postgres):
+    url = f"postgresql://etl@127.0.0.1:{postgres.port}/{postgres.name}?application_name=a+b%20c"
+    query = "SELECT current_setting('application_name') AS name"
+    project = source(connected(embedded, postgres), "q", table=None, connection=url, query=query)
+    project.apply(env={"PGPASSWORD": PASSWORD})
+    assert project.rows("source.q") == [("a+b c",)]
+    fault = source(project, "q", table=None, connection=f"{url}&password=ab&hush=ef", query=query).fault()
+    assert "URL is malformed" in fault and "`hush`" not in fault
+
+
 def test_a_write_that_fails_changes_nothing(embedded, postgres):
     postgres.run("CREATE TABLE t AS SELECT 0 AS id; CREATE VIEW v AS TABLE t; CREATE TABLE u (id int CHECK (id < 2))")
     postgres.run("INSERT INTO u VALUES (1)")
@@ -203,6 +221,14 @@ def test_a_target_that_would_lose_rows_is_refused(embedded, postgres):
     ]:
         run.define(losing)
         assert "would lose earlier ones" in run.project.fault()
+
+
+def test_a_time_column_that_would_round_increments_is_refused(embedded, postgres):
+    run = Increments(embedded, postgres)
+    postgres.run("CREATE TABLE days (id int, at date)")
+    run.define(target("days", "incremental_by_time", time_column="at"))
+    assert "is coarser" in run.add().fault(status=1)
+    assert postgres.run("TABLE days") == []
 
 
 def test_the_mark_waits_for_every_target(embedded, postgres):

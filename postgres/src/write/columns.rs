@@ -23,6 +23,8 @@ pub struct Column {
     pub staged: String,
     /// What follows `staged` to round it as the table does, such as `(10,2)`.
     pub precision: String,
+    /// The condition that the table would round the staged value, if its type can.
+    pub is_rounded: Option<String>,
     /// The server reads what we send as a value of that type.
     is_direct: bool,
 }
@@ -44,6 +46,16 @@ fn precision(own: &Type, modifier: i32) -> Option<String> {
     }
 }
 
+/// The type that holds the values of `own` and those between them.
+fn finest(own: &Type) -> Option<&'static str> {
+    match *own {
+        Type::DATE | Type::TIMESTAMP | Type::TIMESTAMPTZ => Some("timestamptz"),
+        Type::INT2 | Type::INT4 | Type::INT8 | Type::NUMERIC => Some("numeric"),
+        Type::FLOAT4 => Some("float8"),
+        _ => None,
+    }
+}
+
 impl Columns {
     pub async fn of(session: &Session, table: &str, fields: &[Field], wires: &[Wire]) -> Result<Self> {
         let statement = session.client.prepare(&format!("SELECT * FROM {table}")).await.map_err(fault)?;
@@ -56,12 +68,15 @@ impl Columns {
                 );
             };
             let type_name = [own.type_().schema(), own.type_().name()].map(escape_identifier).join(".");
+            let staged = format!("new.c{number}::{type_name}");
+            let precision = precision(own.type_(), own.type_modifier()).unwrap_or_default();
             Ok(Column {
                 name: field.name.clone(),
                 quoted: escape_identifier(own.name()),
-                staged: format!("new.c{number}::{type_name}"),
+                is_rounded: finest(own.type_()).map(|finest| format!("{staged}{precision} <> new.c{number}::{finest}")),
+                staged,
                 type_name,
-                precision: precision(own.type_(), own.type_modifier()).unwrap_or_default(),
+                precision,
                 is_direct: reads(own.type_(), wire),
             })
         };

@@ -210,10 +210,8 @@ impl<'a> Transaction<'a> {
             self.session.run(&format!("CREATE TEMPORARY TABLE {STAGE} ({declared}) ON COMMIT DROP")).await?;
             let rows = self.copy(STAGE, false, fields, batches).await?;
             self.session.run(&truncation).await?;
-            if let Some((Column { quoted, staged, .. }, lookback)) = time {
-                let earlier = if *lookback > 0 { format!("- INTERVAL '{lookback} days'") } else { String::new() };
-                let least = format!("SELECT min({staged}) {earlier} FROM {STAGE} AS new");
-                self.session.run(&format!("DELETE FROM {filled} WHERE {quoted} >= ({least})")).await?;
+            if let Some((column, lookback)) = time {
+                self.delete_from(&filled, column, *lookback).await?;
             }
             let unmatched = if keys.is_empty() { String::new() } else { self.update(&filled, &columns, &keys).await? };
             let (names, values) = (columns.names(), columns.list(|column| Some(column.staged.clone())));
@@ -282,6 +280,24 @@ impl<'a> Transaction<'a> {
         }
         sink.feed(Bytes::from_static(COPY_TRAILER)).await.map_err(fault)?;
         sink.finish().await.map_err(fault)
+    }
+
+    /// Deletes the rows from `lookback` days before the least staged `time` on.
+    async fn delete_from(&self, table: &str, time: &Column, lookback: u32) -> Result<()> {
+        let Column { quoted, staged, precision, is_rounded, .. } = time;
+        // Only the rows of an incremental source have marks, and its earlier rows do not come again.
+        if let Some(is_rounded) = is_rounded.as_ref().filter(|_| self.load.marks.is_some()) {
+            let sql = format!("SELECT EXISTS (SELECT FROM {STAGE} AS new WHERE {is_rounded})");
+            if self.session.row(&sql, &[]).await?.get::<_, bool>(0) {
+                return Err(Error::invalid(format!(
+                    "The column {quoted} of {table} is coarser than the incremental source's values, so \
+                     `incremental_by_time` would delete earlier rows. Give it a finer type, or use `upsert_by_key`."
+                )));
+            }
+        }
+        let earlier = if lookback > 0 { format!("- INTERVAL '{lookback} days'") } else { String::new() };
+        let least = format!("SELECT min({staged}{precision}) {earlier} FROM {STAGE} AS new");
+        self.session.run(&format!("DELETE FROM {table} WHERE {quoted} >= ({least})")).await
     }
 
     /// Changes the rows that staged ones match, and returns the clause that picks the other staged rows. Nothing is
