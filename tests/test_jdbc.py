@@ -90,8 +90,9 @@ def test_what_cannot_be_read_is_named(embedded, postgres, options, message):
     assert message in error and "hush" not in error
 
 
-def test_no_part_of_a_password_is_named_as_an_option(embedded, postgres):
-    error = embedded.error(postgres.view(url=f"{postgres.url}?password=first&hush") + " SELECT * FROM t")
+@pytest.mark.parametrize("rest", ["hush", "hush=last"])
+def test_no_part_of_a_password_is_named_as_an_option(embedded, postgres, rest):
+    error = embedded.error(postgres.view(url=f"{postgres.url}?password=first&{rest}") + " SELECT * FROM t")
     assert "URL is malformed" in error and "hush" not in error
 
 
@@ -172,6 +173,28 @@ def test_a_filter_is_sent_only_if_it_means_the_same(embedded, postgres):
         0
     ][0]
     assert plan.count("columns=[i], filters=") == len(SENT) and "FilterExec" not in plan and "hush" not in plan
+
+
+def test_a_sent_filter_compares_infinity_itself(embedded, postgres):
+    """Spark does not test the rows of a filter that it has sent."""
+    postgres.run("CREATE TABLE t AS SELECT date 'infinity' AS d")
+    query = "SELECT count(*) FROM t WHERE d = DATE '9999-12-31'"
+    counts = [embedded.rows(postgres.view(pushDownPredicate=flag) + query) for flag in ("true", "false")]
+    assert counts == [[(0,)], [(1,)]]
+
+
+def test_saving_as_a_table_leaves_the_database_alone(embedded, postgres):
+    postgres.run("CREATE TABLE t AS SELECT 1 AS n")
+    embedded.run("sql", "-e", f"CREATE TABLE a {postgres.using(dbtable='t')}")
+    (embedded.cwd / "job.py").write_text("""
+from pyspark.sql import SparkSession
+try:
+    SparkSession.builder.getOrCreate().range(3).write.mode("overwrite").saveAsTable("a")
+except Exception as error:
+    assert "is a `jdbc` table" in str(error), error
+""")
+    embedded.run("submit", "job.py")
+    assert postgres.run("TABLE t") == [(1,)]
 
 
 def test_ranges_leave_no_row_out(headrace, postgres):
@@ -352,8 +375,11 @@ def test_a_cluster_keeps_to_its_roots_and_stores_no_password(tmp_path, postgres)
 
 def test_changing_a_table_does_not_store_its_password(tmp_path, postgres):
     postgres.run("CREATE TABLE t AS SELECT 1 AS n")
-    with Etcd(tmp_path / "etcd") as etcd, Deployment(tmp_path, etcd.url, executors=1) as cluster:
+    flags = ["--conf", f"lake.password={PASSWORD}"]
+    with Etcd(tmp_path / "etcd") as etcd, Deployment(tmp_path, etcd.url, executors=1, flags=flags) as cluster:
         client = cluster.headrace
+        using = postgres.using(dbtable="u", password="${lake.password}")
+        assert client.rows(f"CREATE TABLE c {using} AS SELECT 2 AS n; SELECT n FROM c") == [(2,)]
         client.run("sql", "-e", f"CREATE TABLE a {postgres.using(dbtable='t')}")
         changes = "ALTER TABLE a SET TBLPROPERTIES ('k' = 'v'); ALTER TABLE a RENAME TO b"
         assert client.rows(f"{changes}; SELECT n FROM b") == [(1,)]

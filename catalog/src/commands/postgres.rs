@@ -17,7 +17,6 @@ use super::partitions::Selection;
 use crate::entry::Entry;
 use crate::journal::{Intent, Write};
 use crate::runner::{Outcome, RESULT_LOST};
-use crate::steps::Step;
 
 /// How often a load starts, if executors are lost with its rows.
 const MOST_RUNS: usize = 4;
@@ -94,11 +93,15 @@ impl Run<'_> {
             let schema = Some(entry.definition.fields.as_slice()).filter(|fields| !fields.is_empty());
             entry.definition.fields = self.catalog.open_jdbc(options, schema).await?.fields();
         }
-        self.afterwards(Step::CreateTable(Entry { external: true, ..entry }));
-        match rows {
-            Some(rows) => self.save_jdbc(&rows, options, SaveMode::Overwrite).await,
-            None => Ok(Outcome::Done),
+        let outcome = match rows {
+            Some(rows) => self.save_jdbc(&rows, options, SaveMode::Overwrite).await?,
+            None => Outcome::Done,
+        };
+        if !self.is_dry {
+            // A cluster would store a step, and a password may be too short to be recognised there.
+            self.catalog.registry()?.create_table(&Entry { external: true, ..entry }).await?;
         }
+        Ok(outcome)
     }
 
     /// The options of the temporary view that `insert` names, if that is of the format `jdbc`.

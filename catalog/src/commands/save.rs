@@ -205,8 +205,11 @@ impl Run<'_> {
         if old.is_view() {
             return Err(old.not_a_table("Writing rows"));
         }
-        if let Content::Jdbc { options } = &old.definition.content {
-            return self.save_jdbc(&save.rows, options, save.mode).await;
+        if old.is_jdbc() {
+            return Err(Error::unsupported(format!(
+                "{name} is a `jdbc` table, which `saveAsTable` and a Flow's `hive_table` do not write. \
+                 Use INSERT or `insertInto` to change its rows, or drop it first."
+            )));
         }
         if let Some(path) = path.filter(|path| *path != old.location) {
             return Err(Error::invalid(format!(
