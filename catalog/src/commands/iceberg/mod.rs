@@ -54,21 +54,29 @@ impl Run<'_> {
     }
 
     async fn save_iceberg(&self, write: Write) -> Result<Outcome> {
-        let Write { query, target, format, mode, partition_by, mut options } = write;
+        let Write { query, target, format, mode, partition_by, options } = write;
         let (name, replaces_table) = match target {
             WriteTarget::Table(name) => (name, true),
             WriteTarget::Path(path) => (iceberg_name(&path)?, false),
         };
         check_format(format.as_deref(), &name)?;
         check_options(&options)?;
-        if let Some(scope) = options.take("overwrite-mode") {
-            options.set("partitionOverwriteMode", scope);
-        } else if !replaces_table && options.get("partitionOverwriteMode").is_none() {
-            // As in Spark, the setting does not reach `save`.
-            options.set("partitionOverwriteMode", "static");
-        }
+        // As in Spark, the session's setting does not count here.
+        let is_dynamic = |option: &str| match options.get(option).map(str::to_lowercase).as_deref() {
+            None | Some("static") => Ok(false),
+            Some("dynamic") => Ok(true),
+            Some(other) => Err(Error::invalid(format!("`{option}` is `static` or `dynamic`, not `{other}`."))),
+        };
+        let keeps_partitions = is_dynamic("overwrite-mode")?;
+        let seems_dynamic = is_dynamic("partitionOverwriteMode")? || keeps_partitions;
         let replaced = match mode {
-            SaveMode::Overwrite if self.overwrites_dynamically(&options)? => Replaced::Partitions(Vec::new()),
+            SaveMode::Overwrite if keeps_partitions && !replaces_table => Replaced::Partitions(Vec::new()),
+            SaveMode::Overwrite if seems_dynamic => {
+                return Err(Error::unsupported(format!(
+                    "Spark would replace all of {name}, though an option asks for a dynamic overwrite. \
+                     Use `overwritePartitions`, INSERT OVERWRITE, or `save` with the option `overwrite-mode`."
+                )));
+            }
             SaveMode::Overwrite if replaces_table => Replaced::Table,
             SaveMode::Overwrite => Replaced::Rows,
             _ => Replaced::Nothing,
