@@ -22,6 +22,7 @@ from pyiceberg.io.pyarrow import compute_statistics_plan, parquet_path_to_id_map
 from pyiceberg.io.pyarrow import data_file_statistics_from_parquet_metadata as footer_statistics
 from pyiceberg.partitioning import UNPARTITIONED_PARTITION_SPEC
 from pyiceberg.schema import Schema
+from pyiceberg.table.update import SetSnapshotRefUpdate
 
 NUMBERS = count()
 UTC = dt.UTC
@@ -339,10 +340,17 @@ assert rows.count() == 1
 spark.table("{hive.name("u")}").writeTo("{hive.name("v")}").using("iceberg").partitionedBy("k").create()
 spark.conf.set("spark.sql.sources.partitionOverwriteMode", "dynamic")
 rows.write.format("iceberg").mode("overwrite").save("{hive.name("v")}")
+spark.table("{hive.name("u")}").writeTo("{hive.name("w")}").using("iceberg").partitionedBy("k").create()
+rows.write.format("iceberg").partitionBy("k").mode("overwrite").saveAsTable("{hive.name("w")}")
+try:
+    rows.write.format("iceberg").mode("overwrite").option("partitionOverwriteMode", "dynamic").save("{hive.name("u")}")
+    raise SystemExit("It was not refused.")
+except Exception as error:
+    assert "would replace all" in str(error), error
 """)
     headrace.run("submit", "job.py")
     assert (hive.rows(), hive.rows("u")) == ([(3, "c")], [(2, "b"), (2, "b"), (3, "c")])
-    assert hive.rows("v") == [(3, "c")]
+    assert hive.rows("v") == hive.rows("w") == [(3, "c")]
 
 
 def test_wrong_catalogs_are_refused_by_name(sql, hive):
@@ -419,6 +427,23 @@ def test_an_incremental_source_and_an_environment(sql, hive):
     for words in ("plan", "dev"), ("apply", "--env", "dev"), ("promote", "dev"), ("apply",):
         project.run(*words)
     assert hive.rows("out") == [(1, "a"), (2, "a"), (3, "a"), (4, "a")]
+
+
+def test_a_rollback_undoes_the_first_mark(sql, hive):
+    table, project = hive.create(PAIRS), project_on(sql, hive)
+    table.append(pairs((1, "a")))
+    sql.run("sql", "-e", f"CREATE TABLE {hive.name('out')} USING iceberg AS SELECT 0L AS id, 'z' AS k")
+    before = hive.client.load_table((hive.namespace, "out")).current_snapshot().snapshot_id
+    source = {"name": "a", "source": "iceberg", "table": hive.name(), "freshness": {"time_column": "id"}}
+    project.write({"seeknal/sources/a.yml": source})
+    project.transform("b", ["source.a"], "FROM input_0", materialization={"table": hive.name("out")})
+    project.apply()
+    out = hive.client.load_table((hive.namespace, "out"))
+    main = SetSnapshotRefUpdate(ref_name="main", type="branch", snapshot_id=before)
+    hive.client.commit_table(out, (), (main,))
+    (project.root / "target" / "run_state.json").unlink()
+    project.apply()
+    assert hive.rows("out") == [(0, "z"), (1, "a")]
 
 
 def test_concurrent_writers_lose_nothing(hive, tmp_path):

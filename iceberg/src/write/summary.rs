@@ -2,13 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use iceberg::spec::{DataContentType, DataFile, Operation, Summary};
+use iceberg::spec::{DataContentType, DataFile, Operation, Snapshot, Summary};
 
 use crate::table::IcebergTable;
 
 const WRITE_ID: &str = "headrace.write.v1.id";
 const WRITE_ROWS: &str = "headrace.write.v1.rows";
 const MARKS: &str = "headrace.marks.v1.";
+/// The [`Age`] of the first snapshot that had a mark, and of the last.
+const FIRST_MARKED: &str = "headrace.marked.v1.first.";
+const LAST_MARKED: &str = "headrace.marked.v1.last.";
+
+/// A snapshot's sequence number and, since format version 1 has none, its time.
+type Age = (i64, i64);
 
 /// The names of a count of what is added, of what is removed, and of the total.
 const COUNTS: [[&str; 3]; 6] = [
@@ -38,7 +44,7 @@ pub struct Totals {
 }
 
 impl Stamp {
-    pub(super) fn properties(&self) -> HashMap<String, String> {
+    fn properties(&self) -> HashMap<String, String> {
         self.marks.iter().map(|(key, text)| (format!("{MARKS}{key}"), text.clone())).collect()
     }
 }
@@ -90,16 +96,49 @@ impl IcebergTable {
         Some(Totals { rows, files, bytes })
     }
 
+    /// The properties that let the marks of `snapshot` outlast it.
+    pub(super) fn lasting_marks(&self, stamp: &Stamp, snapshot: &Snapshot) -> HashMap<String, String> {
+        let (mut properties, (number, time)) = (stamp.properties(), age(snapshot));
+        for key in stamp.marks.keys() {
+            let first = self.mark(key).is_none().then(|| format!("{FIRST_MARKED}{key}"));
+            for name in first.into_iter().chain([format!("{LAST_MARKED}{key}")]) {
+                properties.insert(name, format!("{number} {time}"));
+            }
+        }
+        properties
+    }
+
     /// The text last committed under `key`. A snapshot's own follows a rollback, and the table's outlasts snapshots.
+    /// It is empty if it cannot be known, since the table was rolled back to a mark whose snapshot has expired.
     pub fn mark(&self, key: &str) -> Option<&str> {
         let name = format!("{MARKS}{key}");
         let history = std::iter::successors(self.snapshot.as_ref(), |snapshot| {
             self.metadata.snapshot_by_id(snapshot.parent_snapshot_id()?)
         });
-        let mut history = history.take(self.metadata.snapshots().len());
-        let own = history.find_map(|snapshot| snapshot.summary().additional_properties.get(&name));
-        own.map(String::as_str).or(self.property(&name))
+        let mut oldest = None;
+        for snapshot in history.take(self.metadata.snapshots().len()) {
+            if let Some(own) = snapshot.summary().additional_properties.get(&name) {
+                return Some(own.as_str());
+            }
+            oldest = Some(age(snapshot));
+        }
+        let oldest = oldest?;
+        let marked = |prefix: &str| -> Option<Age> {
+            let (number, time) = self.property(&format!("{prefix}{key}"))?.split_once(' ')?;
+            Some((number.parse().ok()?, time.parse().ok()?))
+        };
+        // The history would hold a snapshot that is newer than its start, unless that was rolled back.
+        let is_undone = |prefix: &str| marked(prefix).is_some_and(|marked| marked > oldest);
+        match (is_undone(FIRST_MARKED), is_undone(LAST_MARKED)) {
+            (true, _) => None,
+            (false, true) => Some(""),
+            (false, false) => self.property(&name),
+        }
     }
+}
+
+fn age(snapshot: &Snapshot) -> Age {
+    (snapshot.sequence_number(), snapshot.timestamp_ms())
 }
 
 fn count(summary: &Summary, name: &str) -> Option<u64> {

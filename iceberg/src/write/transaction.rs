@@ -134,7 +134,7 @@ impl Transaction {
         let snapshot = draft.write(&added, removed, &self.stamp, rows).await?;
         let builder = table.metadata.as_ref().clone().into_builder(table.stored.file.clone());
         let next = builder
-            .set_properties(self.stamp.properties())
+            .set_properties(table.lasting_marks(&self.stamp, &snapshot))
             .and_then(|builder| builder.set_branch_snapshot(snapshot, MAIN_BRANCH))
             .and_then(TableMetadataBuilder::build)
             .map_err(refused)?;
