@@ -152,6 +152,42 @@ def test_a_silver_of_silvers_alone_is_not_appended_again(shop):
     assert shop.rows("again", "id") == [(1,), (5,)]
 
 
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("spark.sql('SELECT 1 AS id, 1 AS amount, 1 AS ts')", "is not past 1"),
+        ("spark.sql('SELECT 1 AS id, 1 AS amount, unix_micros(now()) AS ts')", "has no new ones"),
+    ],
+)
+def test_a_python_silver_that_ignores_its_bronze_is_not_appended_again(shop, body, message):
+    write(shop.headrace.cwd, {"steps.py": f"def clean(spark, events, silvers):\n    return {body}\n"})
+    shop.clean |= {"sql": None, "python": "steps:clean"}
+    shop.run()
+    assert message in shop.run(status=1)
+    assert shop.rows("clean", "id") == [(1,)]
+
+
+def test_a_commit_during_a_python_transform_is_noticed(shop):
+    shop.run()
+    shop.land(MORE)
+    body = "spark.sql('DELETE FROM analytics.clean WHERE id = 5').collect()\n    return events"
+    write(shop.headrace.cwd, {"steps.py": f"def clean(spark, events, silvers):\n    {body}\n"})
+    shop.clean |= {"sql": None, "python": "steps:clean"}
+    assert "Another run changed the table" in shop.run(status=1)
+    assert shop.rows("clean", "id") == [(1,)]
+
+
+def test_a_reject_with_the_time_of_its_run_is_quarantined_once(shop):
+    shop.clean["sql"] = "SELECT *, now() AS loaded FROM events"
+    shop.definition["thresholds"]["silver"] = 0
+    for lines in "8,gus,-1,10\n", "", "9,hal,-1,10\n":
+        shop.land(lines)
+        shop.run()
+    assert shop.rows("clean_rejects", "id") == [(3,), (4,), (8,), (9,)]
+    shop.definition["thresholds"]["silver"] = 50
+    assert "an earlier run rejected" in shop.run(status=1)
+
+
 def test_rules_are_counted_as_their_sql_is(headrace):
     rng = random.Random(2)
     rows = [{"n": rng.choice([None, *range(-3, 9)]), "s": rng.choice([None, "a", "ab", "5"])} for _ in range(400)]

@@ -11,7 +11,7 @@ use headrace_catalog::{Batches, Outcome, QueryRunner, SessionCatalog};
 use headrace_flow::Inspector;
 use headrace_functions::Semantics;
 use headrace_plan::command::{SaveMode, Write, WriteTarget};
-use headrace_plan::relation::{Options, Source, TableName};
+use headrace_plan::relation::{Options, SetOperator, Source, TableName};
 use headrace_plan::shorthand::same_name;
 use headrace_plan::{Command, DataType, Error, Expr, Field, Relation, Result};
 use headrace_resolver::{Context, SessionScope, TempView, resolve, temp_view};
@@ -138,6 +138,11 @@ pub fn read_files(format: &str, paths: Vec<String>, schema: Option<Vec<Field>>, 
 
 pub fn read_path(format: &str, path: &str) -> Relation {
     read_files(format, vec![path.to_owned()], None, Options::default())
+}
+
+pub fn except_all(left: Relation, right: Relation) -> Relation {
+    let (left, right) = (Box::new(left), Box::new(right));
+    Relation::SetOperation { operator: SetOperator::Except, all: true, by_name: false, left, right }
 }
 
 /// An overwrite replaces all rows and columns, whatever the session's settings say.

@@ -146,11 +146,14 @@ class _Run:
         return {"pipeline": self.definition, "step": step["name"], "mode": self.mode, "is_alone": self.only is not None}
 
     def findings(self, step: dict[str, Any]) -> Any:
+        earlier_rows = None
         if transform := self.pipeline.transforms.get(step["name"]):
+            if self.mode == "incremental" and step["layer"] == "silver":
+                earlier_rows = perform(self.spark, {"table_rows": step["table"]})
             self.attach(step, transform(self.spark, *self.arguments(step)))
         else:
             self.attach_source(step)
-        return perform(self.spark, {"step": self.task(step)})
+        return perform(self.spark, {"step": self.task(step) | {"earlier_rows": earlier_rows}})
 
     def arguments(self, step: dict[str, Any]) -> list[Any]:
         names = list(step["inputs"])

@@ -94,7 +94,7 @@ impl Pipeline {
         let work = |number: usize| {
             let step = pipeline.steps[number].name.clone();
             let name = format!("{}: {step}", self.name);
-            let run = StepRun { pipeline: pipeline.clone(), step, mode, is_alone: only.is_some() };
+            let run = StepRun { pipeline: pipeline.clone(), step, mode, is_alone: only.is_some(), earlier_rows: None };
             let findings: Findings = ask(backend, &name, &Task::Step(run))?;
             let outcome = findings.error.clone().map_or_else(|| Ok(findings.summary()), Err);
             found.lock().insert(number, findings);

@@ -6,8 +6,8 @@ use futures::future::BoxFuture;
 use headrace_flow::Inspector;
 use headrace_flow::has_word;
 use headrace_plan::command::{SaveMode, WriteTarget};
-use headrace_plan::relation::{Cte, SetOperator, TableName};
-use headrace_plan::shorthand::{NULL, Steps, all, binary, boolean, case, unary};
+use headrace_plan::relation::{Cte, JoinCriteria, JoinKind, TableName};
+use headrace_plan::shorthand::{NULL, Steps, all, binary, boolean, case, qualified, same_name, unary};
 use headrace_plan::{Command, Dialect, Error, ErrorKind, Expr, Field, Relation, Result};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use super::Mode;
 use super::definition::{Layer, Pipeline, Rows, Step};
 use super::findings::Findings;
 use super::watermark::Watermark;
-use crate::driver::{Driver, differences, field, names, rows_written, write_of};
+use crate::driver::{Driver, differences, except_all, field, names, rows_written, write_of};
 use crate::screen::Gate;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct StepRun {
     pub(super) mode: Mode,
     /// The steps before it are not part of this run.
     pub(super) is_alone: bool,
+    /// How many rows a Python silver's table had before its inputs were made, which read the watermark too.
+    pub(super) earlier_rows: Option<u64>,
 }
 
 /// A step's rows, with what its rules make of them.
@@ -55,7 +57,19 @@ fn table(name: &[String]) -> Relation {
     Relation::table(TableName(name.to_vec()))
 }
 
+fn overtaken() -> Error {
+    Error::failed("Another run changed the table after this one read its watermark. Run it again.")
+}
+
 impl Driver<'_> {
+    /// Zero if the table does not exist.
+    pub async fn table_rows(&self, name: &[String]) -> Result<u64> {
+        if self.existing(&table(name)).await?.is_none() {
+            return Ok(0);
+        }
+        Ok(self.count(table(name), Vec::new()).await?[0])
+    }
+
     /// `pipeline`, with each optional table that does not exist marked so.
     pub async fn prepare(&self, pipeline: &Pipeline) -> Result<Pipeline> {
         let mut prepared = pipeline.clone();
@@ -103,6 +117,10 @@ impl Driver<'_> {
             *findings = Findings::of(step, &self.count(checked.rows, conditions).await?);
             return findings.judge(&run.pipeline, step);
         };
+        let earlier_rows = mark.as_ref().map_or(0, |mark| mark.rows);
+        if run.earlier_rows.is_some_and(|rows| rows != earlier_rows) {
+            return Err(overtaken());
+        }
         if let Some(mark) = &mark {
             let found = differences(&mark.fields, &checked.kept);
             if !found.is_empty() {
@@ -114,13 +132,24 @@ impl Driver<'_> {
                 return Err(Error::invalid(message));
             }
         }
+        if let (Some(mark), Some(bronze), Rows::View(_)) = (&mark, &bronze, &step.rows) {
+            self.check_rows_are_new(step, mark, bronze, &checked).await?;
+        }
         self.create_database(&run.pipeline.schema).await?;
         let appends = run.mode == Mode::Incremental && step.layer == Layer::Silver;
         let format = self.existing(&table(name)).await?.is_none().then_some(step.format.as_str());
         let mode = if appends { SaveMode::Append } else { SaveMode::Overwrite };
         let write = write_of(checked.rows.clone(), WriteTarget::Table(TableName(name.clone())), format, mode);
-        let earlier_rows = mark.as_ref().map_or(0, |mark| mark.rows);
-        let gate = Commit { driver: self, pipeline: &run.pipeline, step, checked: &checked, mode, earlier_rows };
+        let bronze_fields = bronze.as_ref().map(|bronze| bronze.kept.as_slice());
+        let gate = Commit {
+            driver: self,
+            pipeline: &run.pipeline,
+            step,
+            checked: &checked,
+            mode,
+            earlier_rows,
+            bronze_fields,
+        };
         let (outcome, counts) = self.screened_write(write, checked.columns(), checked.conditions.clone(), &gate).await;
         *findings = counts.map(|counts| Findings::of(step, &counts)).unwrap_or_default();
         findings.write_mode = Some(if appends { "append" } else { "overwrite" }.to_owned());
@@ -134,6 +163,24 @@ impl Driver<'_> {
                 (Some(cutoff), counts[0] - counts[1], counts[2]);
         }
         Ok(())
+    }
+
+    /// A Python transform may make its rows of anything, so only they tell whether the watermark held any back.
+    async fn check_rows_are_new(&self, step: &Step, mark: &Watermark, bronze: &Checked, own: &Checked) -> Result<()> {
+        let (Some((cutoff, is_past)), Some(is_new)) = (&mark.cutoff, &mark.is_new) else { return Ok(()) };
+        let counts = self.count(own.valid(), vec![unary("not", is_new.clone()), is_new.clone()]).await?;
+        let cause = if counts[1] > 0 {
+            format!("gives rows whose `watermark_col` is not past {cutoff}")
+        } else if counts[2] > 0 && self.count(bronze.valid(), vec![is_past.clone()]).await?[1] == 0 {
+            "gives rows although its bronze step has no new ones".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(format!(
+            "An incremental run would append rows again, since `{}` {cause}. Make its rows of the bronze rows that \
+             it is given, make it a gold step, or use the mode `full_refresh`.",
+            step.name
+        )))
     }
 
     /// The watermark and the bronze of a silver that adds to its table.
@@ -246,13 +293,42 @@ struct Commit<'a> {
     checked: &'a Checked,
     mode: SaveMode,
     earlier_rows: u64,
+    /// The bronze's columns, if the step adds to a table.
+    bronze_fields: Option<&'a [Field]>,
+}
+
+impl Commit<'_> {
+    /// Those of `rejects` that are not yet in the quarantine, whose rows are `held`.
+    fn unheld(&self, rejects: Relation, held: Relation) -> Relation {
+        let new = except_all(rejects.clone(), held.clone());
+        let (Some(bronze), Some(mark)) = (self.bronze_fields, &self.step.mark) else { return new };
+        let is_added = |own: &Field| field(bronze, &own.name).is_none() && !same_name(&own.name, mark);
+        if !self.checked.kept.iter().any(is_added) {
+            return new;
+        }
+        // An added column, such as the time of the run, may differ each time. So a held row that this run does not
+        // give again stands for the one that agrees with it in the other columns.
+        let keys = self.checked.kept.iter().filter(|own| !is_added(own) && !own.data_type.is_nested());
+        let agrees = |own: &Field| {
+            let side = |alias: &str| qualified(alias, Expr::column(&own.name));
+            binary(side("new"), if same_name(&own.name, mark) { "=" } else { "<=>" }, side("old"))
+        };
+        let old = except_all(held, rejects).alias("old");
+        new.alias("new").join(old, JoinKind::Anti, JoinCriteria::On(all(keys.map(agrees))))
+    }
 }
 
 #[async_trait]
 impl Gate for Commit<'_> {
     async fn pass(&self, counts: &[u64]) -> Result<()> {
-        let Self { driver, pipeline, step, checked, mode, earlier_rows } = *self;
-        Findings::of(step, counts).judge(pipeline, step)?;
+        let Self { driver, pipeline, step, checked, mode, earlier_rows, .. } = *self;
+        Findings::of(step, counts).judge(pipeline, step).map_err(|mut error| {
+            if earlier_rows > 0 && counts[1] == 0 {
+                error.message +=
+                    " Rows that an earlier run rejected count again until a valid row moves the watermark past them.";
+            }
+            error
+        })?;
         // Before the table, whose watermark would hide these rows from a run that resumes.
         if let Some(name) = step.quarantine.as_ref().filter(|_| mode == SaveMode::Overwrite || counts[1] < counts[0]) {
             let label = |(rule, condition): (&super::rules::Rule, &Expr)| {
@@ -272,8 +348,7 @@ impl Gate for Commit<'_> {
             } else if mode == SaveMode::Append && stored.is_some() {
                 // Rejects do not move the watermark, so the next run may meet them again.
                 let order = driver.columns(&rows).await?.iter().map(|field| Expr::column(&field.name)).collect();
-                let (left, right) = (Box::new(rows), Box::new(table(name).select(order)));
-                rows = Relation::SetOperation { operator: SetOperator::Except, all: true, by_name: false, left, right };
+                rows = self.unheld(rows, table(name).select(order));
             }
             let write = write_of(
                 rows,
@@ -283,14 +358,10 @@ impl Gate for Commit<'_> {
             );
             driver.command(Command::Write(write)).await.map_err(|error| error.at("the quarantine"))?;
         }
-        let own = table(step.table.as_deref().unwrap_or_default());
         if mode == SaveMode::Append
-            && driver.existing(&own).await?.is_some()
-            && driver.count(own, Vec::new()).await?[0] != earlier_rows
+            && driver.table_rows(step.table.as_deref().unwrap_or_default()).await? != earlier_rows
         {
-            return Err(Error::failed(
-                "Another run changed the table after this one read its watermark. Run it again.",
-            ));
+            return Err(overtaken());
         }
         Ok(())
     }

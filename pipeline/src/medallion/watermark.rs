@@ -13,6 +13,8 @@ pub struct Watermark {
     pub rows: u64,
     /// The greatest value so far, as text, and what bronze rows past it meet. `None` lets all rows through.
     pub cutoff: Option<(String, Expr)>,
+    /// What the silver's own rows meet if they are past the cutoff.
+    pub is_new: Option<Expr>,
     pub incremental_column: Expr,
 }
 
@@ -48,11 +50,11 @@ impl Driver<'_> {
         let mut values = vec![count_all(), unary("max", own.clone())];
         match data_type {
             // Its text is ambiguous when clocks go back.
-            DataType::Timestamp => values.push(unary("unix_micros", unary("max", own))),
+            DataType::Timestamp => values.push(unary("unix_micros", unary("max", own.clone()))),
             // As text, 10 comes before 9.
             DataType::String => values.extend([
                 unary("max", as_number(own.clone())),
-                binary(unary("count", as_number(own.clone())), "=", unary("count", own)),
+                binary(unary("count", as_number(own.clone())), "=", unary("count", own.clone())),
             ]),
             _ => {}
         }
@@ -60,17 +62,18 @@ impl Driver<'_> {
         let past = |column: Expr, text: &str, to: DataType| {
             (text.to_owned(), binary(column, ">", Expr::string(text).cast(to)))
         };
-        let cutoff = match &found[1..] {
+        let cutoff_of = |column: Expr| match &found[1..] {
             [Some(text), Some(micros)] => {
                 let instant = unary("timestamp_micros", Expr::string(micros).cast(DataType::Long));
-                Some((text.clone(), binary(incremental_column.clone(), ">", instant)))
+                Some((text.clone(), binary(column, ">", instant)))
             }
             [_, Some(greatest), Some(are_numbers)] if are_numbers == "true" => {
-                Some(past(as_number(incremental_column.clone()), greatest, DataType::Decimal(38, 9)))
+                Some(past(as_number(column), greatest, DataType::Decimal(38, 9)))
             }
-            [Some(greatest), ..] => Some(past(incremental_column.clone(), greatest, data_type)),
+            [Some(greatest), ..] => Some(past(column, greatest, data_type.clone())),
             _ => None,
         };
-        Ok(Some(Watermark { fields, rows: number(found[0].as_deref()), cutoff, incremental_column }))
+        let (cutoff, is_new) = (cutoff_of(incremental_column.clone()), cutoff_of(own).map(|(_, is_new)| is_new));
+        Ok(Some(Watermark { fields, rows: number(found[0].as_deref()), cutoff, is_new, incremental_column }))
     }
 }
