@@ -46,11 +46,13 @@ def test_a_failed_target_stops_no_other_and_none_is_written_twice(embedded):
     assert delta_rows(embedded.cwd / "out/good", "id") == delta_rows(embedded.cwd / "out/bad", "id") == [(1,), (2,)]
 
 
-def test_a_change_of_create_table_appends_nothing(embedded):
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+@pytest.mark.parametrize("edit", [{"create_table": False}, {"unique_keys": ["id"]}, {"table": "./out/"}])
+def test_an_edit_of_a_target_appends_nothing(embedded, mode, edit):
     target = {"type": "delta", "table": "out"}
-    project = Project(embedded).source("a", OLD, materialization=target)
+    project = Project(embedded).source("a", OLD, materialization=target | {"mode": mode})
     project.apply()
-    node = {"name": "a", "source": "csv", "table": "data/a.csv", "materialization": target | {"create_table": False}}
+    node = {"name": "a", "source": "csv", "table": "data/a.csv", "materialization": target | edit}
     assert project.write({"seeknal/sources/a.yml": node}).apply() == []
     assert delta_rows(embedded.cwd / "out", "id") == [(1,), (2,)]
 

@@ -67,6 +67,28 @@ def test_only_what_is_out_of_date_runs(chain):
     assert "version 99" in chain.fault()
 
 
+def test_a_file_that_sql_reads_itself_makes_its_node_run(chain):
+    chain.transform("d", ["source.a"], "SELECT id FROM input_0 JOIN read_csv('data/ids.csv') USING (id)")
+    assert chain.write({"data/ids.csv": "id\n1\n"}).apply() == CHAIN
+    assert chain.apply() == []
+    assert chain.write({"data/ids.csv": "id\n1\n2\n"}).apply() == ["transform.d"]
+    assert chain.rows("transform.d") == [(1,), (2,)]
+
+
+def test_another_time_zone_runs_nodes_again_but_appends_nothing(chain):
+    tokyo = "--conf", "spark.sql.session.timeZone=Asia/Tokyo"
+    chain.apply()
+    assert chain.apply(*tokyo) == CHAIN
+    chain.transform("d", ["source.a"], "FROM input_0", materialization={"type": "delta", "table": "out"})
+    assert chain.apply(*tokyo) == ["transform.d"]
+    assert "another time zone" in chain.fault()
+    assert delta_rows(chain.root / "out", "id") == [(1,), (2,)]
+
+
+def test_a_misspelt_key_of_freshness_is_refused(project):
+    assert "Did you mean `time_column`" in project.source("a", "id\n1\n", freshness={"time_colum": "id"}).fault()
+
+
 def test_selection(chain):
     assert chain.apply("--tags", "marts") == CHAIN[:2]
     assert chain.apply("--exclude-tags", "marts") == CHAIN[2:]

@@ -18,7 +18,7 @@ use crate::slices::Load;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Task {
-    /// Answers with what stands for each source's data, or with null where that cannot be read.
+    /// Answers with what stands for the settings, and for each source's data, or null where that cannot be read.
     Stamp(Vec<Source>),
     /// Plans each of a project's nodes over those before it, and answers with its columns or its fault.
     Check(Vec<Computed>),
@@ -39,6 +39,8 @@ pub enum Task {
     /// Checks that what a medallion pipeline needs of the catalog is there.
     Prepare(Pipeline),
     Step(StepRun),
+    /// Answers with the number of rows in a table.
+    TableRows(Vec<String>),
     /// Defines `view` as what a step's transform sees of the step `input`.
     Input {
         run: StepRun,
@@ -71,7 +73,7 @@ pub async fn perform(
     })?;
     let mut driver = Driver::new(step, stores, working_dir);
     match task {
-        Task::Stamp(sources) => json(driver.stamps(&sources).await),
+        Task::Stamp(sources) => json((driver.settings_stamp()?, driver.stamps(&sources).await)),
         Task::Check(nodes) => json(driver.check(&nodes).await),
         Task::Store { node, inputs, folder, range } => {
             json(driver.store(&node, &inputs, &folder, &range.unwrap_or_default()).await?)
@@ -82,6 +84,7 @@ pub async fn perform(
         Task::Define(text) => json(Pipeline::define(&text)?),
         Task::Prepare(pipeline) => json(driver.prepare(&pipeline).await?),
         Task::Step(run) => json(driver.step(&run).await?),
+        Task::TableRows(name) => json(driver.table_rows(&name).await?),
         Task::Input { run, input, view } => {
             let rows = driver.step_input(&run, &input).await?;
             Ok(Reply::View(view.to_lowercase(), Box::new(driver.view(&view, &rows).await?)))

@@ -154,7 +154,7 @@ impl Project<'_> {
             match self.publish(number, &target, digest(&(&entry.result, &key))?, found) {
                 Ok(was_due) => {
                     let mut found = found.lock();
-                    found.own.entry(&node.id).written.insert(key);
+                    found.own.entry(&node.id).written.extend([key, target.address()?]);
                     self.record_delivery(number, &target, &mut found)?;
                     found.own.save()?;
                     written.extend(was_due.then_some(name));
@@ -222,7 +222,7 @@ impl Project<'_> {
         let range = found.lock().own.batch(&node.id).map(|batch| batch.range.clone());
         let is_partial = range.as_ref().is_some_and(|range| range.until.is_some());
         let task = Task::Store { node: Box::new(Computed { id: node.id.clone(), computation }), inputs, folder, range };
-        let Stored { rows, columns, notes, mark } = ask(self.backend, &node.id, &task)?;
+        let Stored { rows, columns, notes, mark, reads } = ask(self.backend, &node.id, &task)?;
         notes.iter().for_each(|note| self.backend.say(&format!("{}: {note}", node.id)));
 
         let mut found = found.lock();
@@ -232,6 +232,8 @@ impl Project<'_> {
             fingerprint: if is_partial { String::new() } else { found.fingerprints[number].clone() },
             result: Some(uuid::Uuid::new_v4().simple().to_string()),
             inputs: results,
+            reads,
+            settings: Some(found.settings.clone()),
             definition: node.definition()?,
             contract: node.contract.clone(),
             columns,

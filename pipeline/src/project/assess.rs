@@ -1,5 +1,7 @@
 //! Which nodes a run takes, and what each of them needs.
 
+use std::collections::BTreeSet;
+
 use headrace_plan::{Error, Result};
 use serde::Serialize;
 
@@ -12,6 +14,8 @@ use super::target::Target;
 use crate::Task;
 use crate::document::digest;
 use crate::runner::ask;
+
+const OTHER_SETTINGS: &str = "a setting such as the time zone changed";
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Selection {
@@ -58,6 +62,10 @@ pub struct Assessment {
     pub production: Option<Area>,
     pub needs: Vec<Need>,
     pub fingerprints: Vec<String>,
+    /// Stands for those of the run's settings that can change a result.
+    pub settings: String,
+    /// The results whose SQL itself names files or tables that have changed since.
+    outdated: BTreeSet<Option<String>>,
     /// Those that the run may write, each with the key under which the state knows it.
     pub targets: Vec<Vec<(String, Target)>>,
 }
@@ -103,10 +111,12 @@ impl Project<'_> {
             production,
             needs: vec![Need::Unselected; count],
             fingerprints: vec![String::new(); count],
+            settings: String::new(),
+            outdated: BTreeSet::new(),
             targets: vec![Vec::new(); count],
         };
         let (selected, forced) = self.select(&request.selection, &found)?;
-        let stamps = self.stamps(&selected)?;
+        let stamps = self.stamps(&selected, &mut found)?;
         let command = digest(&request.selection)?;
         for &number in self.graph.order() {
             let (node, inputs) = (&self.nodes[number], self.graph.inputs(number));
@@ -128,7 +138,8 @@ impl Project<'_> {
                 for target in node.targets.as_ref().map_err(|error| error.clone().at(&node.file))? {
                     self.check_keeps_rows(number, target).map_err(|error| error.at(&node.file))?;
                     let target = found.placed(target);
-                    found.targets[number].push((target.key()?, target));
+                    let key = target.key(found.own.stored(&node.id).map(|entry| &entry.written))?;
+                    found.targets[number].push((key, target));
                 }
             }
             let of_inputs: Vec<&String> = inputs.iter().map(|input| &found.fingerprints[*input]).collect();
@@ -169,6 +180,10 @@ impl Project<'_> {
                 None if found.own.stored(&node.id).is_some_and(lacks) => Need::Targets,
                 None => Need::Nothing,
             };
+            let reads_anew = is_live || node.source().is_some_and(|source| source.time_column().is_some());
+            if need == Need::Run(OTHER_SETTINGS) && !reads_anew && databases == Databases::Changed {
+                self.check_appends_nothing(number).map_err(|error| error.at(&node.file))?;
+            }
             if let Some(entry) = holder.filter(|_| need != Need::Production) {
                 fingerprint.clone_from(&entry.fingerprint);
             }
@@ -176,6 +191,20 @@ impl Project<'_> {
             found.fingerprints[number] = fingerprint;
         }
         Ok(found)
+    }
+
+    /// The time zone is the machine's by default, and a move to another machine must not repeat rows unasked.
+    fn check_appends_nothing(&self, number: usize) -> Result<()> {
+        let below = self.graph.downstream((0..self.nodes.len()).map(|node| node == number).collect());
+        let nodes = (0..below.len()).filter(|node| below[*node]);
+        let mut targets = nodes.flat_map(|node| self.nodes[node].targets.iter().flatten());
+        let Some(target) = targets.find(|target| target.appends()) else { return Ok(()) };
+        Err(Error::invalid(format!(
+            "Its result was made under another time zone or other settings for reading files, and a new one would \
+             append its rows to {} again. Give the earlier settings, as with --conf spark.sql.session.timeZone=ZONE, \
+             or run it with --full.",
+            target.name()
+        )))
     }
 
     /// Why the result that `area` has of a node does not serve.
@@ -189,8 +218,9 @@ impl Project<'_> {
             (node.definition().as_ref() != Ok(&entry.definition), "its definition changed"),
             (inputs.iter().any(|input| matches!(found.needs[*input], Need::Run(_))), "an input runs"),
             (entry.inputs != results, "an input has run since"),
-            (entry.fingerprint != fingerprint, "its data changed"),
+            (entry.fingerprint != fingerprint || found.outdated.contains(&entry.result), "its data changed"),
             (area.stored(&node.id).is_none(), "its result is missing"),
+            (entry.settings.as_ref().is_some_and(|settings| *settings != found.settings), OTHER_SETTINGS),
         ];
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }
@@ -230,17 +260,34 @@ impl Project<'_> {
         Ok((selected, forced))
     }
 
-    /// For each selected source, what stands for its data, if that can be found.
-    fn stamps(&self, selected: &[bool]) -> Result<Vec<Option<Option<String>>>> {
+    /// For each selected source, what stands for its data, if that can be found. Also gives `found` its `settings`
+    /// and what is `outdated`.
+    fn stamps(&self, selected: &[bool], found: &mut Assessment) -> Result<Vec<Option<Option<String>>>> {
         let source = |(number, node): (usize, &super::Node)| {
             node.source().filter(|_| selected[number]).map(|source| (number, source.clone()))
         };
-        let (numbers, sources): (Vec<usize>, Vec<_>) = self.nodes.iter().enumerate().filter_map(source).unzip();
-        let mut stamps = vec![None; self.nodes.len()];
-        if !sources.is_empty() {
-            let found: Vec<Option<String>> = ask(self.backend, "list sources", &Task::Stamp(sources))?;
-            numbers.into_iter().zip(found).for_each(|(number, stamp)| stamps[number] = Some(stamp));
+        let (numbers, mut sources): (Vec<usize>, Vec<Source>) =
+            self.nodes.iter().enumerate().filter_map(source).unzip();
+        let mut earlier = Vec::new();
+        for area in std::iter::once(&found.own).chain(&found.production) {
+            let nodes = (0..selected.len()).filter(|node| selected[*node]);
+            for entry in nodes.filter_map(|node| area.stored(self.graph.id(node))) {
+                for (source, stamp) in &entry.reads {
+                    sources.push(source.clone());
+                    earlier.push((entry.result.clone(), stamp.clone()));
+                }
+            }
         }
+        let (settings, mut current): (String, Vec<Option<String>>) =
+            ask(self.backend, "list sources", &Task::Stamp(sources))?;
+        found.settings = settings;
+        for ((result, was), now) in earlier.into_iter().zip(current.split_off(numbers.len())) {
+            if was != now {
+                found.outdated.insert(result);
+            }
+        }
+        let mut stamps = vec![None; self.nodes.len()];
+        numbers.into_iter().zip(current).for_each(|(number, stamp)| stamps[number] = Some(stamp));
         Ok(stamps)
     }
 

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::FutureExt;
 use headrace_catalog::QueryRunner;
 use headrace_plan::command::{SaveMode, WriteTarget};
-use headrace_plan::relation::{Cte, TableName};
+use headrace_plan::relation::{Cte, Source as Opened, TableName};
 use headrace_plan::shorthand::Steps;
 use headrace_plan::statement::SessionStatement;
 use headrace_plan::{Command, DataType, Dialect, Error, Expr, Field, Relation, Result, Statement};
-use headrace_resolver::{Context, own_fields};
+use headrace_resolver::{Catalog, Context, Table, own_fields};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::marks::{Mark, Range, Timed};
@@ -39,6 +41,23 @@ pub struct Computed {
 /// Each column's name and type.
 pub type Columns = Vec<(String, String)>;
 
+/// The files and tables that a node's SQL names itself, each with what stood for its data.
+pub type Reads = Vec<(Source, Option<String>)>;
+
+/// A catalog that notes what is opened through it.
+struct Noting<'a> {
+    catalog: &'a dyn Catalog,
+    opened: Mutex<Vec<Opened>>,
+}
+
+#[async_trait]
+impl Catalog for Noting<'_> {
+    async fn open(&self, source: &Opened) -> Result<Table> {
+        self.opened.lock().push(source.clone());
+        self.catalog.open(source).await
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Stored {
     pub rows: u64,
@@ -46,6 +65,7 @@ pub struct Stored {
     pub notes: Vec<String>,
     /// The greatest time among an incremental source's rows.
     pub mark: Option<Mark>,
+    pub reads: Reads,
 }
 
 impl Driver<'_> {
@@ -71,15 +91,31 @@ impl Driver<'_> {
         if matches!(node.computation, Computation::Read(_))
             && let Some(rows) = self.copy_files(&rows, folder).await?
         {
-            return Ok(Stored { rows, columns, notes, mark: None });
+            return Ok(Stored { rows, columns, notes, mark: None, reads: Vec::new() });
         }
+        let is_query = matches!(node.computation, Computation::Query { .. });
+        let reads = if is_query { self.direct_reads(&rows, inputs).boxed().await? } else { Vec::new() };
         let write = write_of(rows, WriteTarget::Path(folder.to_owned()), Some("parquet"), SaveMode::Overwrite);
         let rows = rows_written(&self.command(Command::Write(write)).await?);
         let mark = match timed {
             Some(timed) => Some(self.mark_of(timed, range, read_path("parquet", folder), &mut notes).await?),
             None => None,
         };
-        Ok(Stored { rows, columns, notes, mark })
+        Ok(Stored { rows, columns, notes, mark, reads })
+    }
+
+    /// What `rows` read beside their `inputs`.
+    async fn direct_reads(&self, rows: &Relation, inputs: &[Computed]) -> Result<Reads> {
+        let noting = Noting { catalog: &self.catalog, opened: Mutex::default() };
+        own_fields(rows, &Context { catalog: &noting, ..self.context() }).await?;
+        let is_result = |path: &String| {
+            inputs.iter().any(|input| matches!(&input.computation, Computation::Stored(own) if own == path))
+        };
+        let mut opened = noting.opened.into_inner();
+        opened.retain(|source| !matches!(source, Opened::Files { paths, .. } if paths.iter().all(is_result)));
+        let sources: Vec<Source> = opened.iter().flat_map(Source::behind).collect();
+        let stamps = self.stamps(&sources).await;
+        Ok(sources.into_iter().zip(stamps).collect())
     }
 
     /// Makes the node's result a view, under its id.

@@ -14,7 +14,8 @@ use headrace_flow::item::{Fields, Item};
 use headrace_flow::yaml::{self, Value};
 use headrace_functions::errors::OrError;
 use headrace_plan::error::near_miss;
-use headrace_plan::relation::Options;
+use headrace_plan::relation::{Options, Source as Opened};
+use headrace_plan::settings;
 use headrace_plan::{DataType, Dialect, Error, ErrorKind, Expr, Relation, Result};
 use headrace_storage::{FileEntry, FileTable, Location, matching_files, partition};
 use regex::Regex;
@@ -94,7 +95,11 @@ impl Source {
         let columns = keys.get("columns").filter(Item::is_mapping).map(|columns| columns.mapping()).transpose()?;
         let declared = columns.iter().flat_map(Fields::iter).filter_map(|column| declared_type(column).transpose());
         let declared = declared.collect::<Result<_>>()?;
-        let freshness = keys.or_empty("freshness").mapping()?.get("time_column");
+        let freshness = keys
+            .or_empty("freshness")
+            .mapping()?
+            .only(&["time_column"], &["warn_after", "error_after"])?
+            .get("time_column");
         let remote = match name.as_str() {
             "postgresql" | "postgres" => Some(Remote::Postgres(Box::new(postgres::Input::read(keys, filler)?))),
             "iceberg" => Some(Remote::Iceberg(Box::new(iceberg::Table::of_source(keys, filler)?))),
@@ -151,6 +156,25 @@ impl Source {
             }
         }
         Ok(Self { kind, table: filler.text(&table)?, params, declared, remote: None, time_column: None })
+    }
+
+    /// What stamps the files or the table that a query has opened. Nothing reads through these.
+    pub(super) fn behind(opened: &Opened) -> Vec<Self> {
+        let (kind, tables) = match opened {
+            Opened::Table { name, .. } => (Kind::Hive, vec![name.to_string()]),
+            Opened::Files { format, paths, .. } if format == "delta" => (Kind::Delta, paths.clone()),
+            Opened::Files { paths, .. } => (Kind::Parquet, paths.clone()),
+            Opened::FeatureGroup { .. } => return Vec::new(),
+        };
+        let source = |table| Self {
+            kind,
+            table,
+            params: BTreeMap::new(),
+            declared: Vec::new(),
+            remote: None,
+            time_column: None,
+        };
+        tables.into_iter().map(source).collect()
     }
 
     pub(super) fn time_column(&self) -> Option<&str> {
@@ -229,6 +253,21 @@ impl Driver<'_> {
             Kind::Hive => headrace_sql::parse_table_name(&source.table).map(Relation::table),
             _ => Ok(read_path("delta", &source.table)),
         }
+    }
+
+    /// Stands for the settings that can change a result in DuckDB's dialect.
+    pub fn settings_stamp(&self) -> Result<String> {
+        let deciding = [
+            settings::TIME_ZONE,
+            settings::PARQUET_MERGE_SCHEMA,
+            settings::ORC_MERGE_SCHEMA,
+            settings::PARQUET_BINARY_AS_STRING,
+            settings::PARQUET_DATETIME_REBASE,
+            settings::PARQUET_INT96_REBASE,
+            settings::PARTITION_TYPE_INFERENCE,
+        ];
+        let given = &self.semantics().settings;
+        digest(&deciding.map(|setting| given.text(&setting).map(|value| value.trim().to_lowercase())))
     }
 
     pub async fn stamps(&self, sources: &[Source]) -> Vec<Option<String>> {

@@ -9,7 +9,7 @@ use headrace_plan::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::compute::Columns;
+use super::compute::{Columns, Reads};
 use super::environments;
 use super::increments::{Batch, Increment};
 use super::node::KINDS;
@@ -45,6 +45,10 @@ pub struct Entry {
     pub result: Option<String>,
     /// The result of each input that it was made from.
     pub inputs: Vec<Option<String>>,
+    #[serde(default)]
+    pub reads: Reads,
+    /// Stands for the settings that it was made under, if they are known.
+    pub settings: Option<String>,
     /// The targets that have this result.
     pub written: BTreeSet<String>,
     /// What `plan` compares.

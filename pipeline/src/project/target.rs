@@ -1,5 +1,6 @@
 //! Where else a node's result goes: its materializations, and the feature store.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use futures::FutureExt;
@@ -211,13 +212,40 @@ impl Target {
         }
     }
 
-    /// What the state knows it by. With another `create_table`, it has the same rows.
-    pub(super) fn key(&self) -> Result<String> {
-        let mut target = self.clone();
-        if let Self::Files(files) | Self::Iceberg(files, _) = &mut target {
-            files.may_create = true;
+    /// What the state knows it by, of which `written` has those that hold the result. However else it is edited, a
+    /// table that has a result is not to get it appended.
+    pub(super) fn key(&self, written: Option<&BTreeSet<String>>) -> Result<String> {
+        let whole = public_digest(self)?;
+        let is_known = written.is_some_and(|written| written.contains(&whole));
+        if self.appends() && !is_known { self.address() } else { Ok(whole) }
+    }
+
+    /// Stands for where its rows go, whatever its mode and options.
+    pub(super) fn address(&self) -> Result<String> {
+        match self {
+            Self::Files(files) => digest(&(&files.format, files.path.trim_start_matches("./").trim_end_matches('/'))),
+            Self::FeatureStore { group, start_date, end_date } => {
+                let store = &group["materialization"];
+                digest(&(
+                    &group["project"],
+                    &group["entity"],
+                    &store["offline"],
+                    &store["offline_store"],
+                    &store["offline_store_path"],
+                    start_date,
+                    end_date,
+                ))
+            }
+            _ => digest(&self.place()),
         }
-        public_digest(&target)
+    }
+
+    pub(super) fn appends(&self) -> bool {
+        match self {
+            Self::Files(files) | Self::Iceberg(files, _) => files.mode == Mode::Append,
+            Self::Postgres(_) => false,
+            Self::FeatureStore { group, .. } => group_mode(group) == Ok(FeatureGroupMode::Append),
+        }
     }
 
     /// Tells it from a node's other targets, whatever its mode.
@@ -241,8 +269,7 @@ impl Target {
             },
             Self::Postgres(output) => output.loss(time_column),
             Self::FeatureStore { group, .. } => {
-                let mode = yaml::parse(&group.to_string()).and_then(|document| Ok(read_group(&document)?.1));
-                (mode == Ok(FeatureGroupMode::Overwrite)).then(|| "`overwrite` replaces them".to_owned())
+                (group_mode(group) == Ok(FeatureGroupMode::Overwrite)).then(|| "`overwrite` replaces them".to_owned())
             }
         }
     }
@@ -257,6 +284,11 @@ impl Target {
         }
         target
     }
+}
+
+fn group_mode(group: &serde_json::Value) -> Result<FeatureGroupMode> {
+    let document = yaml::parse(&group.to_string())?;
+    read_group(&document).map(|(_, mode)| mode)
 }
 
 fn read_group(document: &yaml::Node) -> Result<(Definition<'_>, FeatureGroupMode)> {
