@@ -143,6 +143,21 @@ def test_missing_files_and_triggers(lake):
     assert lake.ids() == [1]
 
 
+def test_a_reload_keeps_the_rows_of_an_absent_source(lake):
+    lake.read["allow_empty"] = True
+    lake.definition["tables"]["landing"]["read"]["shop"]["refunds"] = {"allow_empty": True}
+    lake.orders["depends_on"].append("landing.shop.refunds")
+    lake.land("2023-07-30", 1)
+    lake.run("2023-07-30")
+    lake.run("2023-07-30")
+    refunds = "landing/refunds/2023/07/30/refunds-20230730.json"
+    write(lake.headrace.cwd, {refunds: '{"order_id": 2}'})
+    lake.run("2023-07-30")
+    (lake.headrace.cwd / refunds).unlink()
+    assert "lack 1 stored row" in lake.run("2023-07-30", status=1).stderr
+    assert lake.ids() == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("read", "table", "message"),
     [

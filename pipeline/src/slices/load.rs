@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::dating::Slice;
 use super::landing::{Landed, Read};
-use crate::driver::{Driver, field, rows_written, write_of};
+use crate::driver::{Driver, except_all, field, rows_written, write_of};
+use crate::runner::counted;
 use crate::sniff::{replaced, union};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -100,6 +101,7 @@ impl Driver<'_> {
         let has_thresholds = [warning, exception].iter().any(|thresholds| **thresholds != Thresholds::default());
         let condition = slice.as_ref().and_then(Slice::condition);
         let (mut parts, mut counts) = (Vec::new(), (0, 0));
+        let mut absent = None;
         for source in sources {
             let landed = match source {
                 Origin::Files(read) => self.land(read, has_thresholds).await?,
@@ -112,7 +114,12 @@ impl Driver<'_> {
                     })
                 }
             };
-            let Some(Landed { rows, corrupt }) = landed else { continue };
+            let Some(Landed { rows, corrupt }) = landed else {
+                if let Origin::Files(read) = source {
+                    absent = Some(read.glob.as_str());
+                }
+                continue;
+            };
             if has_thresholds {
                 let (total, invalid) =
                     self.count_corrupt(&rows, corrupt.as_ref().map(|(column, _)| column.as_str())).await?;
@@ -134,6 +141,16 @@ impl Driver<'_> {
 
         let name = TableName(table.name.clone());
         let rows = replaced(rows.clone(), fitted(&self.columns(&rows).await?, &stored));
+        if let Some(glob) = absent.filter(|_| !stored.is_empty()) {
+            let lost = self.count_lost(&name, condition.as_deref(), &stored, &rows).await?;
+            if lost > 0 {
+                return Err(Error::failed(format!(
+                    "Nothing is loaded, since `{glob}` has no files or no trigger, and the other sources lack {} of \
+                     this slice. Restore the files, or delete the slice's rows from the table first.",
+                    counted(lost, "stored row")
+                )));
+            }
+        }
         let mut write = write_of(rows, WriteTarget::Table(name.clone()), Some("delta"), SaveMode::Overwrite);
         write.partition_by.clone_from(&table.partition_by);
         write.options.take("overwriteSchema");
@@ -146,6 +163,23 @@ impl Driver<'_> {
             self.command(Command::Vacuum { table: name, retain_hours: Some(hours), dry_run: false }).await?;
         }
         Ok(Loaded { rows: Some(rows), warnings })
+    }
+
+    /// How many rows of the table's slice are not among `rows`. A stored row does not tell which source gave it.
+    async fn count_lost(
+        &self,
+        name: &TableName,
+        slice: Option<&str>,
+        stored: &[Field],
+        rows: &Relation,
+    ) -> Result<u64> {
+        let wanted = slice.map(|text| headrace_sql::parse_expr(text, Dialect::Spark)).transpose()?;
+        let held = wanted.into_iter().fold(Relation::table(name.clone()), Relation::filter);
+        let fields = self.columns(rows).await?;
+        let shared = stored.iter().filter(|own| !own.data_type.is_nested() && field(&fields, &own.name).is_some());
+        let columns: Vec<Expr> = shared.map(|own| Expr::column(&own.name)).chain([Expr::int(1)]).collect();
+        let lost = except_all(held.select(columns.clone()), rows.clone().select(columns));
+        Ok(self.count(lost, Vec::new()).await?[0])
     }
 
     /// All rows, and those that are malformed.
