@@ -262,6 +262,37 @@ def test_targets_know_their_marks_when_the_state_does_not(embedded, postgres):
     run.check()
 
 
+def test_a_target_that_fell_behind_demands_a_full_run(embedded, postgres):
+    run, root = Increments(embedded, postgres), embedded.cwd
+    run.define(sql="FROM input_0 WHERE id <= 3")
+    for _ in range(3):
+        run.add().apply()
+    run.define()
+    run.project.apply("--full")
+    shutil.copytree(root / "out/delta", root / "behind")
+    run.add().apply()
+    shutil.rmtree(root / "out/delta")
+    (root / "behind").rename(root / "out/delta")
+    assert "out/delta lacks rows" in run.add().fault()
+    run.project.apply("--full")
+    run.check()
+
+
+def test_two_readers_of_one_table_keep_their_own_marks(embedded, postgres):
+    postgres.run("CREATE TABLE t AS SELECT 1 AS n")
+    project = connected(embedded, postgres)
+    for name in "ab":
+        source(project, name, table="t", freshness={"time_column": "n"})
+    both = "FROM input_0 UNION ALL FROM input_1"
+    project.transform("u", ["source.a", "source.b"], both, materialization={"type": "delta", "table": "out"}).apply()
+    (marks,) = (embedded.cwd / "out").glob("_headrace_marks_v1_*")
+    assert marks.read_text().count('"number"') == 2
+    shutil.rmtree(embedded.cwd / "target")
+    postgres.run("INSERT INTO t VALUES (2)")
+    project.apply()
+    assert delta_rows(embedded.cwd / "out") == [(1,), (1,), (2,), (2,)]
+
+
 def test_a_run_without_the_password_keeps_the_mark(embedded, postgres):
     postgres.run("CREATE TABLE a AS SELECT 1 AS n")
     project = source(connected(embedded, postgres), "a", freshness={"time_column": "n"})

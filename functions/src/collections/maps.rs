@@ -177,7 +177,7 @@ static FROM_ARRAYS: Kernel = Kernel::prepared("map_from_arrays", |setup| {
                 if key_count != value_count {
                     let message =
                         format!("A map needs a value for each key, and has {key_count} keys and {value_count} values.");
-                    return Err(Error::runtime("MAP_KEY_VALUE_DIFF_SIZES", message));
+                    return Err(Error::runtime("_LEGACY_ERROR_TEMP_2128", message));
                 }
                 picks.extend(lists.range(row));
                 Ok(true)

@@ -95,6 +95,14 @@ impl Project<'_> {
         (0..self.nodes.len()).map(|node| self.group_of(node)).filter(|group| !group.is_empty()).collect()
     }
 
+    /// What `node`'s mark is of. A target tells sources apart by it, so a second reader of one column adds its id.
+    fn origin(&self, node: usize, group: &[usize]) -> String {
+        let of = |node: usize| self.incremental(node).map(Source::origin).unwrap_or_default();
+        let (id, origin) = (self.graph.id(node), of(node));
+        let is_second = group.iter().any(|other| self.graph.id(*other) < id && of(*other) == origin);
+        if is_second { format!("{origin} for {id}") } else { origin }
+    }
+
     fn delivery_key(&self, node: usize, target: &Target) -> Result<String> {
         digest(&(self.graph.id(node), target.place()))
     }
@@ -131,8 +139,7 @@ impl Project<'_> {
         for group in self.groups() {
             let mut starting = Vec::new();
             for &node in &group {
-                let (id, origin) =
-                    (self.graph.id(node), self.incremental(node).map(Source::origin).unwrap_or_default());
+                let (id, origin) = (self.graph.id(node), self.origin(node, &group));
                 if matches!(found.needs[node], Need::Unselected | Need::Production) {
                     continue;
                 }
@@ -209,7 +216,18 @@ impl Project<'_> {
             let marks: Option<Marks> = text.map(|text| serde_json::from_str(&text)).transpose().map_err(|error| {
                 Error::failed(format!("The marks in {} cannot be read: {error}. Run with --full.", target.name()))
             })?;
-            ahead.push((self.delivery_key(*node, target)?, marks.unwrap_or_default()));
+            let marks = marks.unwrap_or_default();
+            let is_behind =
+                |own: &&mut Increment| marks.get(&own.origin).is_some_and(|mark| Some(mark) < own.mark.as_ref());
+            if increments.iter().any(is_behind) {
+                let message = format!(
+                    "{} lacks rows that earlier runs read, as after a rollback or while it was not enabled. \
+                     Run with --full.",
+                    target.name()
+                );
+                return Err(Error::invalid(message).at(&self.nodes[*node].file));
+            }
+            ahead.push((self.delivery_key(*node, target)?, marks));
         }
         let is_ahead = |marks: &Marks, increments: &[&mut Increment]| {
             increments.iter().any(|increment| marks.get(&increment.origin) > increment.mark.as_ref())
