@@ -112,6 +112,10 @@ def test_tables_in_memory_and_views():
     assert orders(DuckDBTask().add_stage(transformer=DT.JoinTablesByExpr(tables=[others]))).run().num_rows == 3
     with pytest.raises(ValueError, match="in memory"):
         orders(task).as_yaml()
+    with pytest.raises(ValueError, match="Give one of"):
+        SparkEngineTask().add_input(dataframe=names, table="names")
+    with pytest.raises(ValueError, match="has its own"):
+        DuckDBTask().add_stage(transformer=DT.JoinTablesByExpr(tables=[others]), params={"select_stm": "a.*"})
 
 
 def test_window_order_follows_the_dialect():

@@ -362,6 +362,13 @@ def test_an_option_does_not_widen_what_a_write_removes(local):
     assert sorted(found.id for found in local.table("t").collect()) == [1, 3, 4, 5]
 
 
+def test_saving_over_a_plain_table_keeps_no_partition(local):
+    local.conf.set("spark.sql.sources.partitionOverwriteMode", "dynamic")
+    for row in (1, "a"), (2, "b"):
+        local.createDataFrame([row], "id INT, day STRING").write.partitionBy("day").mode("overwrite").saveAsTable("t")
+    assert [found.id for found in local.table("t").collect()] == [2]
+
+
 def test_a_password_among_a_tables_options_is_not_shown(local):
     for secret, action in {
         "first_password": lambda own: local.read.option("password", own).table(own).collect(),
@@ -385,6 +392,8 @@ def test_comments_in_a_dataframe_of_csv_lines(local):
     lines = local.createDataFrame([("# made today",), ("a,b",), ("#0,0",), ("1,2",)], "value STRING")
     rows = local.read.csv(lines, header=True, comment="#", inferSchema=True).collect()
     assert [row.asDict() for row in rows] == [{"a": 1, "b": 2}]
+    with pytest.raises(PySparkException, match="enforceSchema"):
+        local.read.csv(lines, "b INT, a INT", header=True, comment="#", enforceSchema=False).collect()
 
 
 def test_columns_that_differ_in_case(local):

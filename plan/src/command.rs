@@ -253,10 +253,8 @@ pub enum TableChange {
     },
     AddColumns(Vec<Field>),
     SetProperties(Properties),
-    UnsetProperties {
-        names: Vec<String>,
-        if_exists: bool,
-    },
+    /// Those that the table lacks are passed over, with or without `IF EXISTS`.
+    UnsetProperties(Vec<String>),
     /// `ADD CONSTRAINT name CHECK (condition)`, with the condition as written.
     AddConstraint {
         name: String,

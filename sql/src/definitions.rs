@@ -364,10 +364,8 @@ impl Parser<'_> {
         } else if self.eat("SET TBLPROPERTIES") {
             TableChange::SetProperties(self.properties()?)
         } else if self.eat("UNSET TBLPROPERTIES") {
-            TableChange::UnsetProperties {
-                if_exists: self.eat("IF EXISTS"),
-                names: self.parenthesized_list(Self::property_name)?,
-            }
+            self.eat("IF EXISTS");
+            TableChange::UnsetProperties(self.parenthesized_list(Self::property_name)?)
         } else if self.eat("RENAME TO") {
             TableChange::Rename(self.table_name()?)
         } else {

@@ -15,13 +15,6 @@ use crate::registry::discover_partitions;
 use crate::runner::Outcome;
 use crate::steps::Step;
 
-pub(super) fn unknown_property(name: &str) -> Error {
-    Error::analysis(
-        "UNSET_NONEXISTENT_PROPERTIES",
-        format!("The table has no property `{name}`. Add IF EXISTS to allow that."),
-    )
-}
-
 impl Run<'_> {
     pub(super) async fn alter(&self, name: &TableName, change: TableChange) -> Result<Outcome> {
         let entry = self.catalog.entry(name).await?;
@@ -48,13 +41,7 @@ impl Run<'_> {
                 entry.definition.fields.splice(end_of_data..end_of_data, columns);
             }
             TableChange::SetProperties(properties) => entry.definition.properties.extend(properties),
-            TableChange::UnsetProperties { names, if_exists } => {
-                for name in names {
-                    if entry.definition.properties.remove(&name).is_none() && !if_exists {
-                        return Err(unknown_property(&name));
-                    }
-                }
-            }
+            TableChange::UnsetProperties(names) => entry.definition.properties.retain(|name, _| !names.contains(name)),
             _ => {
                 return Err(Error::unsupported(format!(
                     "Only Delta tables have constraints, and {} is none.",

@@ -63,7 +63,15 @@ impl Run {
                 )?;
                 return self.write_in(&snapshot, Command::Insert(insert), layout).await;
             }
-            Some(SaveType::Table(table)) => WriteTarget::Table(parse_table_name(&table.table_name)?),
+            Some(SaveType::Table(table)) => {
+                // Spark drops a table of plain files and makes it again, so no partition stays.
+                let is_own_format = |name: &str| ["delta", "iceberg"].iter().any(|own| name.eq_ignore_ascii_case(own));
+                if mode == SaveMode::Overwrite && !format.as_deref().is_some_and(is_own_format) {
+                    snapshot.settings.set(PARTITION_OVERWRITE_MODE.name, "STATIC")?;
+                    options.take("partitionOverwriteMode");
+                }
+                WriteTarget::Table(parse_table_name(&table.table_name)?)
+            }
             _ if write.bucket_by.as_ref().is_some_and(|buckets| buckets.num_buckets > 0) => {
                 return Err(Error::invalid("Only `saveAsTable` takes `bucketBy`."));
             }

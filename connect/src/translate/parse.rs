@@ -33,6 +33,9 @@ impl Translator<'_> {
             })),
             ParseFormat::Csv => Ok(derived([lines], move |analysis| {
                 let csv = CsvOptions::new(&options, Zone::parse(&zone)?)?;
+                if csv.header && !csv.enforce_schema && given.is_some() {
+                    return Err(unsupported("`enforceSchema=false` for a DataFrame of CSV lines"));
+                }
                 let mut lines = input(0).filter(Expr::call("<", [Expr::string(""), Expr::call("trim", [at(0)])]));
                 if let Some(mark) = csv.comment() {
                     lines = lines.filter(unary("not", binary(at(0), "startswith", Expr::string(mark.to_string()))));

@@ -74,6 +74,8 @@ class Task(ABC):
     ) -> Self:
         if sum(choice is not None for choice in (transformer, aggregator, id, class_name)) != 1:
             raise ValueError("Give one of `transformer`, `aggregator`, `id` and `class_name`.")
+        if params and not (id or class_name):
+            raise ValueError("`params` go with `class_name` or `id`. A transformer or an aggregator has its own.")
         if transformer is not None:
             self._add(transformer)
         elif aggregator is not None:

@@ -9,7 +9,6 @@ use headrace_resolver::Resolved;
 
 use super::rewrite::is_not_true;
 use super::{DeltaWrite, Removal, Run};
-use crate::commands::alter::unknown_property;
 use crate::commands::partitions::Replaces;
 use crate::entry::{self, Entry};
 use crate::runner::Outcome;
@@ -108,10 +107,8 @@ impl Run<'_> {
                 properties.iter().try_for_each(|(name, value)| definition.set_property(name, value))?;
                 "SET TBLPROPERTIES"
             }
-            TableChange::UnsetProperties { names, if_exists } => {
-                if let Some(name) = names.iter().find(|name| !definition.unset_property(name) && !if_exists) {
-                    return Err(unknown_property(name));
-                }
+            TableChange::UnsetProperties(names) => {
+                names.iter().for_each(|name| _ = definition.unset_property(name));
                 "UNSET TBLPROPERTIES"
             }
             TableChange::AddConstraint { name, condition } => {

@@ -30,17 +30,17 @@ class SparkEngineTask(Task):
         options: Mapping[str, Any] | None = None,
     ) -> SparkEngineTask:
         """The input of `transform`. In a Flow, a task's input is the result so far."""
+        if (dataframe is not None) + (path is not None) + bool(extractor) + bool(id or table or source) != 1:
+            raise ValueError("Give one of `dataframe`, `path`, `table`, `source`, `extractor` and `id`.")
         if dataframe is not None:
             self.input = {"value": dataframe}
         elif path is not None:
             suffix = PurePath(path).suffix.lower().lstrip(".")
             kind = format or (suffix if suffix in ("csv", "json", "orc") else "parquet")
             self.input = {"value": path, "kind": kind, "options": options or params}
-        elif extractor or id or table or source:
+        else:
             connector = extractor or Extractor(id=id, table=table, source=source, params=params)
             self.input = {"value": connector, "kind": "extractor", "options": options}
-        else:
-            raise ValueError("Give one of `dataframe`, `path`, `table`, `source`, `extractor` and `id`.")
         return self
 
     def set_date_col(self, date_col: str, date_pattern: str = "yyyyMMdd") -> SparkEngineTask:
