@@ -16,13 +16,26 @@ const TIGHT_PERCENT: u64 = 75;
 /// Faster than a core touches new memory.
 const BYTES_PER_MILLISECOND: u64 = 4 << 20;
 const PAUSE_MILLISECONDS: (u64, u64) = (5, 500);
+/// Huge pages are quicker to touch, but half-used ones cost each core up to 100 MB.
+const LEAST_BYTES_PER_CORE_FOR_HUGE_PAGES: u64 = 512 << 20;
 
 /// Starts the one thread that keeps this process's resident size within its limit.
 pub fn keep_within(resources: Resources) -> Resources {
     static STARTED: Once = Once::new();
     let (tight, cores) = (resources.memory / 100 * TIGHT_PERCENT, resources.cores as u64);
+    if resources.memory / cores < LEAST_BYTES_PER_CORE_FOR_HUGE_PAGES {
+        forgo_huge_pages();
+    }
     STARTED.call_once(|| drop(std::thread::spawn(move || watch(tight, cores))));
     resources
+}
+
+fn forgo_huge_pages() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::prctl(libc::PR_SET_THP_DISABLE, 1_usize, 0_usize, 0_usize, 0_usize);
+    }
 }
 
 fn watch(tight: u64, cores: u64) {

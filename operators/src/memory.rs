@@ -32,6 +32,11 @@ pub(crate) fn broadcast_limit(context: &TaskContext) -> usize {
     (pool_size(context) / 6).clamp(LEAST_WORKING_BYTES, 1 << 30)
 }
 
+/// The most that a task's unfinished row groups may take. The operators before them go on needing the rest.
+pub fn writer_limit(context: &TaskContext) -> usize {
+    (pool_size(context) / 4).max(ASSURED_BYTES)
+}
+
 /// Sizes a reservation for memory that cannot be spilled.
 pub(crate) fn require(reservation: &MemoryReservation, bytes: usize) -> Result<()> {
     if bytes > ASSURED_BYTES {

@@ -22,7 +22,7 @@ use headrace_functions::cast::{CastMode, cast_array};
 use headrace_functions::errors::{OrError, to_datafusion};
 use headrace_functions::time::zone::Zone;
 use headrace_functions::types::to_arrow;
-use headrace_operators::sort_on_disk;
+use headrace_operators::{sort_on_disk, writer_limit};
 use headrace_plan::{DataType, Field};
 use uuid::Uuid;
 
@@ -35,7 +35,7 @@ use crate::partition as hive;
 const MAX_OPEN_FILES: usize = 64;
 /// A file ends with the row group that takes it past this size.
 const FILE_BYTES: u64 = 512 << 20;
-/// The most that a task holds before it ends a row group early, however large the pool.
+/// The most that a task holds of row groups and uploads together, however large the pool.
 const MAX_BUFFERED_BYTES: usize = 256 << 20;
 const PLACEHOLDER_MARK: &str = "-empty";
 
@@ -216,8 +216,10 @@ impl Task {
     /// Ends row groups early, largest first, until the pool grants what is still held.
     async fn limit_memory(&mut self) -> Result<()> {
         loop {
-            let held: usize = self.open.values().map(|file| file.encoder_bytes() + file.output.buffered_bytes()).sum();
-            if held <= MAX_BUFFERED_BYTES && self.memory.try_resize(held).is_ok() {
+            let encoding: usize = self.open.values().map(OpenFile::encoder_bytes).sum();
+            let held = encoding + self.open.values().map(|file| file.output.buffered_bytes()).sum::<usize>();
+            let is_modest = encoding <= writer_limit(&self.context) && held <= MAX_BUFFERED_BYTES;
+            if is_modest && self.memory.try_resize(held).is_ok() {
                 return Ok(());
             }
             let largest = self.open.values_mut().max_by_key(|file| file.encoder_bytes());
