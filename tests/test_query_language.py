@@ -140,3 +140,22 @@ def test_a_pivot_skips_nulls_in_a_first_inside_an_expression(embedded):
 def test_a_view_sees_the_current_database(embedded):
     script = "CREATE DATABASE d; USE d; CREATE TEMP VIEW v AS SELECT current_database() AS name; SELECT * FROM v"
     assert embedded.rows(script) == [("d",)]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "rand(1) BETWEEN 0.4 AND 0.6",
+        "NOT (rand() NOT BETWEEN id * 0 + 0.4 AND (SELECT 0.6))",
+        "nullif(rand() < 0.8, true) IS NOT NULL",
+        "nullif(rand() < 0.8, true) = false",
+        "nanvl(IF(rand() < 0.8, double('NaN'), 1), 0) = 1",
+        "within(rand() * 10)",
+    ],
+)
+def test_a_random_argument_is_drawn_once(headrace, test):
+    script = f"""
+        CREATE TEMPORARY FUNCTION within(x DOUBLE) RETURNS BOOLEAN RETURN x - x = 0 AND x > 4 AND x < 6;
+        SELECT count_if(holds) FROM (SELECT {test} AS holds FROM range(100000))
+    """
+    assert headrace.rows(script)[0][0] == pytest.approx(20_000, abs=1_000)

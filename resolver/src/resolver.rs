@@ -35,6 +35,8 @@ pub struct Shared {
     pub inlined_sizes: RefCell<HashMap<Id, usize>>,
     /// Counts the uses of values that would differ if they were computed again.
     pub random_values: Cell<usize>,
+    /// Until a random function is called, with a seed or without, no argument is searched for one.
+    pub has_drawn: Cell<bool>,
     /// Set once a stage has put its label on the error that is on its way out.
     pub error_has_stage: Cell<bool>,
     pub marks: RefCell<Vec<StageMark>>,
@@ -53,6 +55,7 @@ impl Shared {
             subqueries: RefCell::default(),
             inlined_sizes: RefCell::default(),
             random_values: Cell::default(),
+            has_drawn: Cell::default(),
             error_has_stage: Cell::default(),
             marks: RefCell::default(),
         }

@@ -24,7 +24,11 @@ pub fn has_window(expr: &Expr) -> bool {
 }
 
 pub fn is_random(expr: &Expr) -> bool {
-    any(expr, |node| node.is_volatile_node() && Pending::of(node).is_none() && !Callee::is_deterministic_call(node))
+    any(expr, is_draw)
+}
+
+pub fn is_draw(node: &Expr) -> bool {
+    node.is_volatile_node() && Pending::of(node).is_none() && !Callee::is_deterministic_call(node)
 }
 
 pub fn uses(expr: &Expr, is_wanted: impl Fn(&Id) -> bool) -> bool {

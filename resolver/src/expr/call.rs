@@ -183,9 +183,25 @@ impl Scope<'_> {
             (name.as_str(), args.len()),
             ("rand" | "randn" | "random" | "uuid", 1) | ("shuffle" | "randstr", 2)
         );
-        let value = function.build(resolved)?;
-        if value.expr.is_volatile_node() && is_random(&value.expr) && !has_seed {
-            self.resolver.note_random_value();
+        let is_plain = function.kind == Kind::Scalar
+            && resolved.lambdas.is_empty()
+            && resolved.over.is_none()
+            && !(*distinct || filter.is_some() || ignore_nulls.is_some() || !order_by.is_empty());
+        let value = if is_plain && self.has_random(resolved.args.iter()) {
+            let headrace_functions::Call { args, labels, named, is_value, .. } = resolved;
+            self.drawing_once(args, &|args, _| {
+                let (labels, named, call) =
+                    (labels.clone(), named.clone(), headrace_functions::Call::new(name, args, semantics));
+                function.build(headrace_functions::Call { labels, named, is_value, ..call })
+            })?
+        } else {
+            function.build(resolved)?
+        };
+        if value.expr.is_volatile_node() && is_random(&value.expr) {
+            self.resolver.shared.has_drawn.set(true);
+            if !has_seed {
+                self.resolver.note_random_value();
+            }
         }
         let text = self.text(|| {
             let texts = texts.borrow();

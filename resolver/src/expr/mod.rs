@@ -6,6 +6,7 @@
 mod call;
 mod clause;
 mod dataframe;
+mod drawn;
 mod frame;
 mod names;
 mod pending;

@@ -16,7 +16,17 @@ impl Scope<'_> {
             return Err(Error::analysis("NOT_A_SCALAR_FUNCTION", message));
         };
         self.inside(call, function, |body, locals| {
-            let mut value = body.value(value)?;
+            let args = || locals.values.iter().map(|(_, bound)| &bound.value);
+            let mut value = if self.has_random(args()) {
+                self.drawing_once(args().cloned().collect(), &|args, in_lambda| {
+                    let values = locals.values.iter().zip(args);
+                    let values = values.map(|((name, bound), value)| (*name, Bound { value, ..bound.clone() }));
+                    let locals = Locals { values: values.collect(), ..*locals };
+                    Scope { locals: Some(&locals), in_lambda: in_lambda || body.in_lambda, ..body }.value(value)
+                })?
+            } else {
+                body.value(value)?
+            };
             if let Some(returns) = returns {
                 value = self.resolver.semantics.cast(value, returns)?;
             }
