@@ -375,7 +375,8 @@ def test_a_cluster_keeps_to_its_roots_and_stores_no_password(tmp_path, postgres)
 
 def test_changing_a_table_does_not_store_its_password(tmp_path, postgres):
     postgres.run("CREATE TABLE t AS SELECT 1 AS n")
-    flags = ["--conf", f"lake.password={PASSWORD}"]
+    # A variable is put in as text, here between quotes.
+    flags = ["--conf", "lake.password=" + PASSWORD.replace("\\", "\\\\").replace("'", "\\'")]
     with Etcd(tmp_path / "etcd") as etcd, Deployment(tmp_path, etcd.url, executors=1, flags=flags) as cluster:
         client = cluster.headrace
         using = postgres.using(dbtable="u", password="${lake.password}")

@@ -41,9 +41,13 @@ fn forgo_huge_pages() {
 fn watch(tight: u64, cores: u64) {
     let Ok(pid) = sysinfo::get_current_pid() else { return };
     let (mut system, memory) = (System::new(), ProcessRefreshKind::nothing().without_tasks().with_memory());
+    let mut was_tight = false;
     loop {
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory);
         let room = tight.saturating_sub(system.process(pid).map_or(0, sysinfo::Process::memory));
+        // What a forced collection gives back was never in use.
+        headrace_engine::set_memory_tight(room == 0 && was_tight);
+        was_tight = room == 0;
         // SAFETY: it takes no pointer, and any thread may call it. Unforced, it frees only what has waited its second.
         unsafe { libmimalloc_sys::mi_collect(room == 0) };
         let (least, most) = PAUSE_MILLISECONDS;

@@ -35,7 +35,7 @@ pub use block::BlockHost;
 pub use codec::{FunctionCodec, PlanCodec};
 pub use embedded::Embedded;
 pub use headrace_catalog::RESULT_LOST;
-pub use headrace_operators::{Mode, SharedExec};
+pub use headrace_operators::{Mode, SharedExec, set_memory_tight};
 pub use job::{Events, Job};
 pub use journal::{Checkpoint, Journal, Keeper};
 pub use progress::{PROGRESS_INTERVAL, reading};

@@ -32,7 +32,7 @@ mod window;
 pub use codec::OperatorCodec;
 pub use disk_sort::sort_on_disk;
 pub use exec::SharedExec;
-pub use memory::writer_limit;
+pub use memory::{is_memory_tight, set_memory_tight, writer_limit};
 pub use rules::{BYTES_PER_TASK, install, keep_partitions};
 pub use streams::compacted;
 

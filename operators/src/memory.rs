@@ -1,5 +1,7 @@
 //! How much of the memory pool each part may use.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryReservation};
@@ -9,6 +11,19 @@ const MOST_PART_BYTES: usize = 128 << 20;
 const LEAST_WORKING_BYTES: usize = 64 << 10;
 /// Up to here a reservation is counted but never refused, since no spilling could make it smaller.
 const ASSURED_BYTES: usize = 4 << 20;
+
+static IS_TIGHT: AtomicBool = AtomicBool::new(false);
+
+/// Tells that the process is near its limit. The pool cannot see the allocator's slack, or the rest of a network
+/// buffer that a block keeps alive.
+pub fn set_memory_tight(is_tight: bool) {
+    IS_TIGHT.store(is_tight, Ordering::Relaxed);
+}
+
+/// While it is, whatever can go to disk does.
+pub fn is_memory_tight() -> bool {
+    IS_TIGHT.load(Ordering::Relaxed)
+}
 
 fn pool_size(context: &TaskContext) -> usize {
     match context.memory_pool().memory_limit() {
@@ -24,7 +39,7 @@ pub(crate) fn working_limit(context: &TaskContext, streams: usize) -> usize {
 
 /// Whether holding `bytes` more leaves enough of the pool for finishing buckets, and for the operators that follow.
 pub(crate) fn has_room(context: &TaskContext, bytes: usize) -> bool {
-    context.memory_pool().reserved() + bytes <= pool_size(context) / 5 * 3
+    !is_memory_tight() && context.memory_pool().reserved() + bytes <= pool_size(context) / 5 * 3
 }
 
 /// The most that a broadcast side may take. Indexing it takes as much again for a moment.

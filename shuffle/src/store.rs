@@ -90,6 +90,9 @@ impl ShuffleStore {
 
     /// `None` if the batch must go to a file.
     pub(crate) fn hold(&self, batch: &RecordBatch) -> Option<Block> {
+        if headrace_operators::is_memory_tight() {
+            return None;
+        }
         let reserved = self.memory.each_ref().map(MemoryReservation::new_empty);
         let held = get_record_batch_memory_size(batch);
         reserved.iter().try_for_each(|reservation| reservation.try_grow(held)).ok()?;

@@ -2,7 +2,7 @@
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
-use headrace_functions::{Call, Lambda, Typed, lookup};
+use headrace_functions::{Call, Lambda, Typed, field_at, lookup};
 use headrace_plan::{Dialect, Result};
 
 use super::Scope;
@@ -24,20 +24,23 @@ impl Scope<'_> {
         if given.iter().all(|draw| count(&used, draw) <= count(&given, draw)) {
             return Ok(plain);
         }
-        Ok(Typed { expr: self.as_parameters(args, define)?.expr, ..plain })
+        Ok(Typed { expr: self.as_parameters(&args, define)?.expr, ..plain })
     }
 
-    /// `transform(array(arg), x -> ...)[0]`, for each argument that cannot be computed inside a lambda.
-    fn as_parameters(&self, args: Vec<Typed>, define: &Definition) -> Result<Typed> {
-        let Some(index) = args.iter().position(|arg| arg.expr.is_volatile()) else { return define(args, true) };
+    /// `transform(array(struct(args)), x -> ...)[0]`, of the arguments that cannot be computed inside a lambda.
+    fn as_parameters(&self, args: &[Typed], define: &Definition) -> Result<Typed> {
+        let semantics = self.resolver.semantics;
         let spark = |name: &str, args: Vec<Typed>, lambdas: Vec<Lambda>| {
-            lookup(name, Dialect::Spark)?.build(Call { lambdas, ..Call::new(name, args, self.resolver.semantics) })
+            lookup(name, Dialect::Spark)?.build(Call { lambdas, ..Call::new(name, args, semantics) })
         };
-        let one = spark("array", vec![args[index].clone()], Vec::new())?;
+        let passed = args.iter().filter(|arg| arg.expr.is_volatile()).cloned().collect();
+        let one = spark("array", vec![spark("struct", passed, Vec::new())?], Vec::new())?;
         let resolve = Box::new(|parameters: Vec<Typed>| {
-            let mut args = args.clone();
-            args[index] = parameters[0].clone();
-            self.as_parameters(args, define)
+            let mut args = args.to_vec();
+            for (index, arg) in args.iter_mut().filter(|arg| arg.expr.is_volatile()).enumerate() {
+                *arg = field_at(parameters[0].clone(), index, semantics)?;
+            }
+            define(args, true)
         });
         let results = spark("transform", vec![one], vec![Lambda { parameter_count: 1, resolve }])?;
         spark("get", vec![results, Typed::int(0)], Vec::new())
