@@ -14,7 +14,7 @@ use crate::DeltaTable;
 
 const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 /// The `delta.` properties that may be given any value. Others may only be switched off.
-const SETTABLE: [&str; 10] = [
+const SETTABLE: [&str; 11] = [
     "delta.appendOnly",
     "delta.autoOptimize.autoCompact",
     "delta.autoOptimize.optimizeWrite",
@@ -22,6 +22,7 @@ const SETTABLE: [&str; 10] = [
     "delta.dataSkippingNumIndexedCols",
     "delta.deletedFileRetentionDuration",
     "delta.enableExpiredLogCleanup",
+    "delta.isolationLevel",
     "delta.logRetentionDuration",
     "delta.setTransactionRetentionDuration",
     "delta.targetFileSize",
@@ -172,6 +173,10 @@ impl Definition {
 
     pub(super) fn property(&self, name: &str) -> Option<&str> {
         self.metadata.configuration.get(name).map(String::as_str)
+    }
+
+    pub(super) fn is_serializable(&self) -> bool {
+        self.property("delta.isolationLevel").is_some_and(|level| level.eq_ignore_ascii_case("Serializable"))
     }
 
     fn is_on(&self, name: &str) -> bool {

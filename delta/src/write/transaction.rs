@@ -171,7 +171,7 @@ impl<'a> Transaction<'a> {
         let file_actions = self.file_actions(definition, change).map_err(Failure::Refused)?;
         let mut version = self.base.map_or(0, |base| base.version() + 1);
         loop {
-            let mut actions = vec![self.commit_info(change)];
+            let mut actions = vec![self.commit_info(definition, change)];
             if known.as_ref().is_none_or(|known| known.protocol != definition.protocol) {
                 actions.push(json!({"protocol": definition.protocol}));
             }
@@ -214,7 +214,7 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    fn commit_info(&self, change: &Change) -> Value {
+    fn commit_info(&self, definition: &Definition, change: &Change) -> Value {
         let totals = [
             ("numFiles", change.added.len() as u64),
             ("numRemovedFiles", change.removed.len() as u64),
@@ -227,7 +227,7 @@ impl<'a> Transaction<'a> {
             "operation": change.operation,
             "operationParameters": change.parameters,
             "readVersion": self.base.map(DeltaTable::version),
-            "isolationLevel": "WriteSerializable",
+            "isolationLevel": if definition.is_serializable() { "Serializable" } else { "WriteSerializable" },
             "isBlindAppend": change.reads == Reads::Nothing && change.removed.is_empty(),
             "operationMetrics": metrics.collect::<BTreeMap<_, _>>(),
             "userMetadata": change.user_metadata,
@@ -311,7 +311,7 @@ fn conflict(definition: &Definition, reads: Reads, ours: &[Value], winner: &[Val
             && (reads == Reads::Table || (reads == Reads::Partitions && touched.contains(&partition(file))))
     };
     let is_blind_append = winner.iter().any(|action| action["commitInfo"]["isBlindAppend"] == true);
-    if !is_blind_append && of_kind(winner, "add").iter().any(changes_what_was_read) {
+    if (!is_blind_append || definition.is_serializable()) && of_kind(winner, "add").iter().any(changes_what_was_read) {
         return Some("DELTA_CONCURRENT_APPEND");
     }
     their_removes.iter().any(changes_what_was_read).then_some("DELTA_CONCURRENT_DELETE_READ")
@@ -345,7 +345,11 @@ mod tests {
         let ours = [file("remove", "a", "1"), file("add", "b", "1")];
         let blind = json!({"commitInfo": {"isBlindAppend": true}});
         let against = |reads, winner: &[Value]| conflict(&definition, reads, &ours, winner);
-        assert_eq!(against(Reads::Table, &[blind, file("add", "c", "1")]), None);
+        let append = [blind, file("add", "c", "1")];
+        assert_eq!(against(Reads::Table, &append), None);
+        let mut strict = definition.clone();
+        strict.set_property("delta.isolationLevel", "Serializable").unwrap();
+        assert_eq!(conflict(&strict, Reads::Table, &ours, &append), Some("DELTA_CONCURRENT_APPEND"));
         assert_eq!(against(Reads::Partitions, &[file("remove", "d", "2"), file("add", "c", "2")]), None);
         assert_eq!(against(Reads::Table, &[file("add", "c", "2")]), Some("DELTA_CONCURRENT_APPEND"));
         assert_eq!(against(Reads::Partitions, &[file("add", "c", "1")]), Some("DELTA_CONCURRENT_APPEND"));
