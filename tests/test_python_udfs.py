@@ -114,3 +114,16 @@ def test_under_tls_and_roots_every_node_must_admit_functions(tmp_path, admitting
     with Confined(tmp_path / "cluster", flags, env=variables) as cluster:
         refusal = told(run(Headrace(tmp_path, cluster.master), source, env=variables))["refusal"]
     assert refusal is None if len(admitting) == 2 else "--allow-udfs" in refusal
+
+
+def test_binary_arguments_follow_their_setting(embedded):
+    done = run(
+        embedded,
+        """
+        kind = F.udf(lambda value: type(value[0]).__name__, useArrow=False)(F.array(F.lit("a").cast("binary")))
+        tell("default", spark.range(1).select(kind).first()[0])
+        spark.conf.set("spark.sql.execution.pyspark.binaryAsBytes", "false")
+        tell("off", spark.range(1).select(kind).first()[0])
+        """,
+    )
+    assert told(done) == {"default": "bytes", "off": "bytearray"}

@@ -52,7 +52,6 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("spark.sql.execution.arrow.useLargeVarTypes", "false"),
     ("spark.sql.execution.pandas.inferPandasDictAsMap", "false"),
     ("spark.sql.execution.pandas.structHandlingMode", "legacy"),
-    ("spark.sql.execution.pyspark.binaryAsBytes", "true"),
     ("spark.sql.experimental.optimizer.transpilePyUDFs", "false"),
     ("spark.sql.legacy.execution.pandas.groupedMap.assignColumnsByName", "true"),
     ("spark.sql.pyspark.inferNestedDictAsStruct.enabled", "false"),

@@ -110,6 +110,7 @@ impl Conversation {
             "keys": arrangement.as_ref().map(|arrangement| &arrangement.keys),
             "time_zone": conversion.time_zone,
             "safe_casts": conversion.safe_casts,
+            "binary_as_bytes": conversion.binary_as_bytes,
             "partition": self.partition,
         })
         .to_string()

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use headrace_functions::Semantics;
 use headrace_plan::python::Workspace;
-use headrace_plan::settings::{ARROW_BATCH_ROWS, PANDAS_SAFE_CASTS, PYTHON, PYTHON_PATH, WORKER_VARIABLES};
+use headrace_plan::settings::{
+    ARROW_BATCH_ROWS, BINARY_AS_BYTES, PANDAS_SAFE_CASTS, PYTHON, PYTHON_PATH, WORKER_VARIABLES,
+};
 use serde::{Deserialize, Serialize};
 
 /// The cluster's token, its certificates and etcd's password, and the address of the program's own session.
@@ -41,6 +43,7 @@ pub struct Environment {
 pub struct Conversion {
     pub time_zone: String,
     pub safe_casts: bool,
+    pub binary_as_bytes: bool,
     pub batch_rows: usize,
 }
 
@@ -85,6 +88,7 @@ impl Conversion {
         Self {
             time_zone: time_zone.clone(),
             safe_casts: settings.flag(&PANDAS_SAFE_CASTS),
+            binary_as_bytes: settings.flag(&BINARY_AS_BYTES),
             batch_rows: rows.unwrap_or(MOST_ROWS).min(MOST_ROWS),
         }
     }

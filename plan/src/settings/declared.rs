@@ -114,6 +114,8 @@ declare! {
     PYTHON_UDTF_ARROW: "spark.sql.execution.pythonUDTF.arrow.enabled", Flag, Some("false");
     /// A value from pandas that does not fit its type is an error.
     PANDAS_SAFE_CASTS: "spark.sql.execution.pandas.convertToArrowArraySafely", Flag, Some("true");
+    /// Python gets a `BINARY` as `bytes`, and otherwise as a `bytearray`, as it always does before PySpark 4.1.
+    BINARY_AS_BYTES: "spark.sql.execution.pyspark.binaryAsBytes", Flag, Some("true");
     /// The most rows that a Python function gets at once.
     ARROW_BATCH_ROWS: "spark.sql.execution.arrow.maxRecordsPerBatch", Number, Some("10000");
 

@@ -17,12 +17,12 @@ from pyspark.sql import types as T
 Convert = Callable[[Any], Any]
 
 # PySpark before 4.1 gives a function a bytearray.
-BINARY = bytes if tuple(map(int, pyspark.__version__.split(".")[:2])) >= (4, 1) else bytearray
+HAS_BYTES = tuple(map(int, pyspark.__version__.split(".")[:2])) >= (4, 1)
 INTEGER_BITS: dict[type, int] = {T.ByteType: 8, T.ShortType: 16, T.IntegerType: 32, T.LongType: 64}
 
 
-def to_objects(column: pa.Array) -> list[Any]:
-    convert = _reader(column.type)
+def to_objects(column: pa.Array, as_bytes: bool) -> list[Any]:
+    convert = _reader(column.type, as_bytes and HAS_BYTES)
     values: list[Any] = column.to_pylist()
     return values if convert is None else [convert(value) for value in values]
 
@@ -31,11 +31,11 @@ def _keeping_none(convert: Convert) -> Convert:
     return lambda value: None if value is None else convert(value)
 
 
-def _reader(kind: pa.DataType) -> Convert | None:
+def _reader(kind: pa.DataType, as_bytes: bool) -> Convert | None:
     """What makes PySpark's object from Arrow's, if they differ."""
 
     def inner(kind: pa.DataType) -> Convert:
-        return _reader(kind) or (lambda value: value)
+        return _reader(kind, as_bytes) or (lambda value: value)
 
     if pa.types.is_struct(kind):
         fields = [(field.name, inner(field.type)) for field in kind]
@@ -44,12 +44,12 @@ def _reader(kind: pa.DataType) -> Convert | None:
     if pa.types.is_map(kind):
         key, item = inner(kind.key_type), inner(kind.item_type)
         return _keeping_none(lambda pairs: {key(k): item(v) for k, v in pairs})
-    if pa.types.is_list(kind) and (element := _reader(kind.value_type)):
+    if pa.types.is_list(kind) and (element := _reader(kind.value_type, as_bytes)):
         return _keeping_none(lambda values: list(map(element, values)))
     if pa.types.is_timestamp(kind) and kind.tz:
         # As in Spark, it is the time in the worker's zone, and not in the session's.
         return _keeping_none(lambda instant: instant.astimezone().replace(tzinfo=None))
-    return _keeping_none(BINARY) if pa.types.is_binary(kind) and BINARY is not bytes else None
+    return _keeping_none(bytearray) if pa.types.is_binary(kind) and not as_bytes else None
 
 
 def checked_writer(kind: T.DataType) -> Convert:

@@ -52,15 +52,16 @@ def iterate(result: Any) -> Iterator[Any]:
     return iter(result)
 
 
-def rows_of(call: Call, batch: pa.RecordBatch) -> Iterable[tuple[Any, ...]]:
-    return zip(*map(to_objects, call.pick(batch))) if call.arguments else [()] * batch.num_rows  # noqa: B905
+def rows_of(work: Work, call: Call, batch: pa.RecordBatch) -> Iterable[tuple[Any, ...]]:
+    columns = [to_objects(column, work.binary_as_bytes) for column in call.pick(batch)]
+    return zip(*columns) if columns else [()] * batch.num_rows  # noqa: B905
 
 
 def scalar(work: Work, call: Call) -> PerBatch:
     convert, function = converter(work, call), call.positional(call.function)
 
     def by_row(batch: pa.RecordBatch) -> pa.Array:
-        return convert.from_objects([function(*row) for row in rows_of(call, batch)])
+        return convert.from_objects([function(*row) for row in rows_of(work, call, batch)])
 
     def by_column(batch: pa.RecordBatch) -> pa.Array:
         column = convert.from_column(function(*map(convert.argument, call.pick(batch))))
@@ -151,7 +152,7 @@ def table_function(work: Work, call: Call) -> Iterator[pa.Array]:
     evaluate, terminate = call.positional(handler.eval), getattr(handler, "terminate", None)
     try:
         for number, batch in enumerate(work.batches):
-            tables = [list(evaluate(*row) or ()) for row in rows_of(call, batch)]
+            tables = [list(evaluate(*row) or ()) for row in rows_of(work, call, batch)]
             if terminate and (number or batch.num_rows > 1):
                 raise NotImplementedError(f"`{call.name}` has `terminate`, so Headrace can call it on one row only.")
             tables[-1].extend(terminate and terminate() or ())

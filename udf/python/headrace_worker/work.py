@@ -59,6 +59,7 @@ class Work:
         self.keys: list[int] | None = fields["keys"]
         self.time_zone: str = fields["time_zone"]
         self.safe_casts: bool = fields["safe_casts"]
+        self.binary_as_bytes: bool = fields["binary_as_bytes"]
         context: Any = TaskContext._getOrCreate()
         context._partitionId, context._attemptNumber, context._localProperties = fields["partition"], 0, {}
         self.batches = self._receive()
