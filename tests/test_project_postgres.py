@@ -231,6 +231,22 @@ def test_a_time_column_that_would_round_increments_is_refused(embedded, postgres
     assert postgres.run("TABLE days") == []
 
 
+@pytest.mark.parametrize(
+    "replacing",
+    [
+        target("t", "incremental_by_time", time_column="at"),
+        {"type": "parquet", "table": "t", "mode": "insert_overwrite", "partition_by": ["at"]},
+    ],
+)
+def test_replacing_by_a_time_that_a_node_rounded_is_refused(embedded, postgres, replacing):
+    run = Increments(embedded, postgres)
+    run.targets = []
+    run.define(replacing, sql='SELECT id, CAST("at" AS DATE) AS "at" FROM input_0')
+    assert "is not the incremental source's" in run.add().fault(status=1)
+    run.define(replacing)
+    run.project.apply()
+
+
 def test_the_mark_waits_for_every_target(embedded, postgres):
     run = Increments(embedded, postgres)
     run.add().apply("--no-materialize")

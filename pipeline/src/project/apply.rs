@@ -186,7 +186,8 @@ impl Project<'_> {
                 }
             };
             let journal = self.journals(node, &found.own).join(&token).display().to_string();
-            Publication { result: found.own.result_path(id).display().to_string(), target, journal, receipt }
+            let result = found.own.result_path(id).display().to_string();
+            Publication { result, target, journal, receipt, batches: self.stored_batches(node, &found) }
         };
         let name = format!("{id} to {}", target.name());
         ask::<()>(self.backend, &name, &Task::Publish(Box::new(publication))).map(|()| true)

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Project;
 use super::assess::{Assessment, Need, Request};
-use super::marks::{Mark, Marks, Range};
+use super::marks::{Mark, Marks, Range, StoredBatch};
 use super::node::Logic;
 use super::source::Source;
 use super::target::{Receipt, Target};
@@ -283,6 +283,14 @@ impl Project<'_> {
         let ids: Vec<&String> = batches.iter().map(|(_, _, batch)| &batch.id).collect();
         let receipt = Receipt { key: self.receipt_key(node), text };
         Ok(Due::Batch { token: digest(&(ids, key))?, replaces: first.replaces, receipt })
+    }
+
+    pub(super) fn stored_batches(&self, node: usize, found: &Assessment) -> Vec<StoredBatch> {
+        let stored = |source: usize| {
+            let result = found.own.result_path(self.graph.id(source)).display().to_string();
+            Some(StoredBatch { result, time_column: self.incremental(source)?.time_column()?.to_owned() })
+        };
+        self.feeding(node, found).into_iter().filter_map(stored).collect()
     }
 
     /// Whether each node between `sources` and `node` has run since its inputs did.

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use headrace_flow::Inspector;
+use headrace_plan::relation::{JoinCriteria, JoinKind};
 use headrace_plan::shorthand::{Steps, all, binary, boolean, unary};
 use headrace_plan::{DataType, Dialect, Error, Expr, Field, Relation, Result};
 use serde::{Deserialize, Serialize};
 
 use super::source::Source;
-use crate::driver::{Driver, field, names};
+use crate::driver::{Driver, field, names, read_path};
 use crate::runner::counted;
 
 /// The greatest value of a time column. Dates and times are written so that their texts are in order.
@@ -49,6 +50,13 @@ impl Range {
             (after, until) => all(after.into_iter().chain(until)),
         }
     }
+}
+
+/// The new rows of an incremental source, as its stored result.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoredBatch {
+    pub result: String,
+    pub time_column: String,
 }
 
 /// The rows of an incremental source.
@@ -112,6 +120,32 @@ impl Driver<'_> {
         }
         let instant = chrono::DateTime::from_timestamp_micros(number).ok_or_else(out_of_range)?;
         Ok(Mark::Text(instant.format("%Y-%m-%d %H:%M:%S%.6f+00:00").to_string()))
+    }
+
+    /// Refuses a result with a time that no batch has. One that was rounded, say, may be that of earlier rows.
+    pub(super) async fn check_keeps_times(&self, result: &Relation, batches: &[StoredBatch]) -> Result<()> {
+        let Some(StoredBatch { time_column: name, .. }) = batches.first() else { return Ok(()) };
+        if field(&self.columns(result).await?, name).is_none() {
+            // The target's own check names it.
+            return Ok(());
+        }
+        // As text, since the result's type may be another.
+        let times = |rows: Relation, alias: &str| {
+            let distinct =
+                rows.filter(unary("isnotnull", Expr::column(name))).aggregate(vec![Expr::column(name)], vec![]);
+            distinct.select(vec![Expr::column(name).cast(DataType::String).alias(alias)])
+        };
+        let unknown = batches.iter().fold(times(result.clone(), "own"), |own, batch| {
+            let is_read = JoinCriteria::On(binary(Expr::column("own"), "=", Expr::column("read")));
+            own.join(times(read_path("parquet", &batch.result), "read"), JoinKind::Anti, is_read)
+        });
+        if self.count(unknown, Vec::new()).await?[0] == 0 {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "The result's `{name}` is not the incremental source's, so replacing rows by it could lose earlier ones. \
+             Leave `{name}` as it is, or use a mode that adds or upserts rows."
+        )))
     }
 
     pub async fn has_rows(&self, source: &Source, range: &Range) -> Result<bool> {

@@ -184,6 +184,10 @@ impl Output {
         }
     }
 
+    pub fn deletes_by_time(&self) -> bool {
+        matches!(self.mode, Mode::ByTime { .. })
+    }
+
     /// The table keeps its definition, as in the mode that it had.
     pub fn replace_rows(&mut self) {
         self.mode = Mode::Truncate { cascades: false };

@@ -19,6 +19,7 @@ use headrace_storage::write::files;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::marks::StoredBatch;
 use super::node::public_digest;
 use super::template::Filler;
 use super::{iceberg, postgres};
@@ -72,6 +73,8 @@ pub struct Publication {
     pub(super) journal: String,
     /// For the target to store with the rows.
     pub(super) receipt: Option<Receipt>,
+    /// The incremental sources upstream.
+    pub(super) batches: Vec<StoredBatch>,
 }
 
 /// The marks of the incremental sources that a node's rows came from.
@@ -274,6 +277,15 @@ impl Target {
         }
     }
 
+    /// Whether new rows take the place of those with the same or a later time.
+    fn replaces_by_time(&self) -> bool {
+        match self {
+            Self::Files(files) | Self::Iceberg(files, _) => files.mode == Mode::InsertOverwrite,
+            Self::Postgres(output) => output.deletes_by_time(),
+            Self::FeatureStore { .. } => false,
+        }
+    }
+
     /// The same target, for a result that is to be all of its rows.
     pub(super) fn replacing(&self) -> Self {
         let mut target = self.clone();
@@ -298,8 +310,11 @@ fn read_group(document: &yaml::Node) -> Result<(Definition<'_>, FeatureGroupMode
 }
 
 impl Driver<'_> {
-    pub async fn publish(&self, Publication { result, target, journal, receipt }: &Publication) -> Result<()> {
+    pub async fn publish(&self, Publication { result, target, journal, receipt, batches }: &Publication) -> Result<()> {
         let rows = read_path("parquet", result);
+        if target.replaces_by_time() {
+            self.check_keeps_times(&rows, batches).boxed().await?;
+        }
         match target {
             Target::Files(target) => {
                 self.write_files(rows, target, journal).await?;
