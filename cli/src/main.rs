@@ -37,10 +37,6 @@ use headrace_plan::{Error, ErrorKind, Result};
 
 use crate::args::Subcommand;
 
-unsafe extern "C" {
-    safe fn _exit(status: i32) -> !;
-}
-
 fn main() {
     if let Err(error) = check_processor() {
         exit(fail(&error));
@@ -61,7 +57,8 @@ fn main() {
 /// Skips the allocator's exit handler, which hands back one piece at a time what the system is about to take whole.
 fn exit(status: i32) -> ! {
     let _ = std::io::stdout().flush();
-    _exit(status)
+    // SAFETY: it takes no pointer.
+    unsafe { libc::_exit(status) }
 }
 
 fn run(subcommand: Subcommand) -> Result<()> {
