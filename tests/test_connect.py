@@ -22,6 +22,7 @@ from pyspark.errors import AnalysisException, IllegalArgumentException, PySparkE
 from pyspark.sql.connect import functions as F
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.session import SparkSession
+from pyspark.sql.types import StructType
 
 ENDLESS = "SELECT max(xxhash64(id)) FROM range(1000000000000000)"
 
@@ -401,6 +402,24 @@ def test_columns_that_differ_in_case(local):
     rows = local.sql("SELECT 1 AS a, 2 AS A, 3 AS b")
     assert rows.select(rows.colRegex("`a.*`")).columns == ["a"]
     assert sorted(map(tuple, rows.unpivot("a", None, "name", "value").collect())) == [(1, "A", 2), (1, "b", 3)]
+
+
+def test_to_a_schema_checks_its_casts_with_ansi_off(local):
+    local.conf.set("spark.sql.ansi.enabled", "false")
+
+    def conformed(value, wanted):
+        return local.sql(f"SELECT {value} AS v").to(StructType.fromDDL(f"v {wanted}")).first().v
+
+    assert conformed("7L", "TINYINT") == 7
+    assert conformed("named_struct('b', 1L, 'a', 2L)", "STRUCT<a: STRING, c: INT, b: INT>") == ("2", None, 1)
+    for value, wanted, condition in [
+        ("300", "TINYINT", "CAST_OVERFLOW"),
+        ("array(300)", "ARRAY<TINYINT>", "CAST_OVERFLOW"),
+        ("array('1')", "ARRAY<INT>", "INVALID_COLUMN_OR_FIELD_DATA_TYPE"),
+        ("TIMESTAMP '2024-01-01 00:00:00'", "BIGINT", "INVALID_COLUMN_OR_FIELD_DATA_TYPE"),
+    ]:
+        with pytest.raises(PySparkException, match=condition):
+            conformed(value, wanted)
 
 
 def test_subqueries(spark):

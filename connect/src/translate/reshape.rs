@@ -2,7 +2,7 @@
 
 use headrace_plan::dataframe::Analysis;
 use headrace_plan::relation::{ExprGroup, Pivot, Unpivot};
-use headrace_plan::shorthand::{Steps, sort_key};
+use headrace_plan::shorthand::{NULL, Steps, sort_key};
 use headrace_plan::{DataType, Error, Expr, Field, Relation, Result};
 
 use super::combine::{arranged, not_among};
@@ -29,7 +29,7 @@ impl Translator<'_> {
     pub(super) fn with_schema(&mut self, to: &wire::ToSchema) -> Result<Relation> {
         let wanted = fields_from_wire(required(to.schema.as_ref())?)?;
         Ok(by_columns(self.input(&to.input)?, move |fields, analysis| {
-            for Field { name, data_type, nullable } in &wanted {
+            for Field { name, nullable, .. } in &wanted {
                 match fields.iter().find(|own| analysis.same_name(&own.name, name)) {
                     None if !nullable => return Err(not_among(name, fields)),
                     Some(own) if own.nullable && !nullable => {
@@ -38,14 +38,12 @@ impl Translator<'_> {
                             format!("`{name}` may be NULL, which the schema forbids."),
                         ));
                     }
-                    Some(own) if own.data_type == DataType::String && *data_type != DataType::String => {
-                        let message = format!("`{name}` is a string, which `to` does not make {data_type}. Cast it.");
-                        return Err(Error::analysis("INVALID_COLUMN_OR_FIELD_DATA_TYPE", message));
-                    }
                     _ => {}
                 }
             }
-            let cast = |(index, field): (usize, &Field)| at(index).cast(field.data_type.clone()).alias(&field.name);
+            let cast = |(index, Field { name, data_type, .. }): (usize, &Field)| {
+                Expr::call("dataframe_to", [at(index), NULL.cast(data_type.clone()), Expr::string(name)]).alias(name)
+            };
             Ok(arranged(input(0), fields, &wanted, analysis).select(wanted.iter().enumerate().map(cast).collect()))
         }))
     }

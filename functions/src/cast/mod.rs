@@ -29,13 +29,17 @@ use crate::types::{contains, sql_name, to_arrow, value_type};
 use crate::{Call, Family, Function, Semantics, Typed, duckdb};
 
 pub(crate) static FAMILY: Family = Family {
-    functions: &[Function::scalar(
-        "boolean tinyint smallint int bigint float double decimal string binary date time timestamp",
-        1,
-        1,
-        named_cast,
-    )
-    .named(|call| call.arg(0).to_owned())],
+    functions: &[
+        Function::scalar(
+            "boolean tinyint smallint int bigint float double decimal string binary date time timestamp",
+            1,
+            1,
+            named_cast,
+        )
+        .named(|call| call.arg(0).to_owned()),
+        Function::scalar("dataframe_to", 3, 3, store::reconciled)
+            .differing("Not Spark's: the cast of `DataFrame.to`, given a value, one of the new type and a name."),
+    ],
     kernels: &[&CAST, &CHECKED_CAST, &SHOWN, &store::STORE, &store::FIT_LENGTH],
 };
 

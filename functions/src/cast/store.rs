@@ -11,7 +11,7 @@ use crate::errors::OrError;
 use crate::kernel::{Kernel, body};
 use crate::time::zone::Zone;
 use crate::types::{sql_name, value_type};
-use crate::{Semantics, Typed};
+use crate::{Call, Semantics, Typed};
 
 /// The cast of an `INSERT` into `column`, whose declared type is `to`: it checks and pads `CHAR` and
 /// `VARCHAR`. The fields of a struct go by position.
@@ -31,6 +31,19 @@ pub fn store_assignment(value: Typed, to: &DataType, column: &str, semantics: &S
     let value =
         if stored == *to { value } else { FIT_LENGTH.call_with(&(to, column), vec![value], stored, semantics)? };
     Ok(Typed { nullable, ..value })
+}
+
+/// `DataFrame.to` allows the same casts, and checks them even with ANSI off.
+pub(super) fn reconciled(mut call: Call) -> Result<Typed> {
+    let column = call.fold_arg(2)?.constant_string().unwrap_or_default();
+    let to = call.type_of(1).clone();
+    let value = call.take(0);
+    if !can_store(&value.data_type, &to) {
+        let (from, to) = (sql_name(&value.data_type), sql_name(&to));
+        let message = format!("`{column}` is {from}, which `to` does not make {to}. Cast it.");
+        return Err(Error::analysis("INVALID_COLUMN_OR_FIELD_DATA_TYPE", message));
+    }
+    cast(value, &to, CastMode::Ansi, &call.semantics.spark(true))
 }
 
 fn can_store(from: &DataType, to: &DataType) -> bool {
