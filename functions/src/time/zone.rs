@@ -230,8 +230,8 @@ fn parse_offset(text: &str) -> Option<i32> {
 /// A region's rules, with a table that spares most instants a search.
 struct Region {
     tz: Tz,
-    /// For each span of about three days from 1970 on, the offset if it holds throughout.
-    steady_offsets: Vec<Option<i32>>,
+    /// For each span of about three days from 1970 on, the offset if it holds throughout. Most jobs never need it.
+    steady_offsets: OnceLock<Vec<Option<i32>>>,
 }
 
 const SPAN_BITS: u32 = 18;
@@ -243,15 +243,18 @@ impl Region {
     fn of(tz: Tz) -> &'static Self {
         static REGIONS: LazyLock<Vec<OnceLock<Region>>> =
             LazyLock::new(|| TZ_VARIANTS.iter().map(|_| OnceLock::new()).collect());
-        REGIONS[tz as usize].get_or_init(|| {
-            let edges: Vec<i32> = (0..END_OF_TABLES >> SPAN_BITS).map(|span| search(tz, span << SPAN_BITS)).collect();
-            Self { tz, steady_offsets: edges.windows(2).map(|edge| (edge[0] == edge[1]).then_some(edge[0])).collect() }
-        })
+        REGIONS[tz as usize].get_or_init(|| Self { tz, steady_offsets: OnceLock::new() })
+    }
+
+    fn tabulate(&self) -> Vec<Option<i32>> {
+        let edges: Vec<i32> = (0..END_OF_TABLES >> SPAN_BITS).map(|span| search(self.tz, span << SPAN_BITS)).collect();
+        edges.windows(2).map(|edge| (edge[0] == edge[1]).then_some(edge[0])).collect()
     }
 
     #[inline]
     fn offset_at(&self, second: i64) -> i32 {
-        let steady = self.steady_offsets.get((second >> SPAN_BITS) as usize).copied().flatten();
+        let steady_offsets = self.steady_offsets.get_or_init(|| self.tabulate());
+        let steady = steady_offsets.get((second >> SPAN_BITS) as usize).copied().flatten();
         steady.unwrap_or_else(|| search(self.tz, second))
     }
 
