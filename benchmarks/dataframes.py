@@ -1,4 +1,4 @@
-"""The Flows of `flows/`, and the matrix's base job, as DataFrame code, for `headrace submit`.
+"""The Flows of `flows/`, and the matrix's base job, as DataFrame code, for `headrace submit`. It also runs TPC queries.
 
 It prints `ready` once Python has started and connected, which is not timed, as it is not for the peers. Each line of
 input is a job as JSON, and is answered with `done`.
@@ -6,6 +6,7 @@ input is a job as JSON, and is answered with `done`.
 
 import json
 import sys
+from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
@@ -59,7 +60,9 @@ def main() -> None:
     print("ready", flush=True)
     for line in sys.stdin:
         job = json.loads(line)
-        query(spark, job["kind"], job["source"]).write.parquet(job["output"])
+        file = Path(job["file"])
+        result = spark.sql(file.read_text()) if file.suffix == ".sql" else query(spark, job["kind"], job["source"])
+        result.write.parquet(job["output"])
         print("done", flush=True)
 
 

@@ -44,7 +44,7 @@ ENGINES = {
     "delta-rs": {"delta", "merge"},
     **{name: {"base"} for name in DOORS},
     "headrace-cluster-pyspark": {"base", *SUITES["flows"]},
-    "headrace-pyspark": {"base", *SUITES["flows"]},
+    "headrace-pyspark": {"base", *SUITES["flows"], *TPC_SUITES["tpch"], *TPC_SUITES["tpcds"]},
     "headrace-cluster": {*KINDS, "base", "read-files", "skewed-join", "skewed-window"},
     "headrace": {*KINDS, *MATRIX},
 }

@@ -15,6 +15,7 @@ NAMES = {
     "duckdb": "DuckDB",
     "headrace-cluster": "Headrace, cluster",
     "headrace": "Headrace",
+    "headrace-pyspark": "Headrace, PySpark",
 }
 # Each shows on both a white and a black page.
 TEXT, OURS, THEIRS = "#737b87", "#1f8fe5", "#9aa3ae"

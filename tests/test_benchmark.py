@@ -51,7 +51,8 @@ def test_tpch_gives_duckdbs_answers(tmp_path):
     # The queries come from Sail's environment, which is kept between runs.
     (tmp_path / "environments").symlink_to(kept_environments())
     options = ["--suite", "tpch", "--scale", "0.1", "--memory", "4", "--cache", tmp_path, "--bin", BINARY]
-    command = [sys.executable, "-m", "benchmarks", *options, "--engines", "headrace-cluster,headrace"]
+    engines = "headrace-cluster,headrace,headrace-pyspark"
+    command = [sys.executable, "-m", "benchmarks", *options, "--engines", engines]
     done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "| q22 " in done.stdout
