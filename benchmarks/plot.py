@@ -19,7 +19,7 @@ NAMES = {
 }
 # Each shows on both a white and a black page.
 TEXT, OURS, THEIRS = "#737b87", "#1f8fe5", "#9aa3ae"
-WIDTH, LEFT, LONGEST, LINE = 720, 150, 500, 22
+WIDTH, LEFT, LONGEST, LINE = 720, 170, 480, 22
 
 
 def means(section: str) -> tuple[str, dict[str, float]]:
