@@ -71,7 +71,7 @@ CASES = {
     ),
     "latin-1": ("f.csv", "a\ncafé\n".encode("latin-1"), INFER | {"encoding": "ISO-8859-1"}),
     "utf-16": ("f.csv", "a,b\r\n1,東\r\n".encode("utf-16"), INFER | {"encoding": "UTF-16", "multiLine": "true"}),
-    "gzip": ("f.csv.gz", gzip.compress(b"a\n1\n", mtime=0) + gzip.compress(b"2\n"), INFER),
+    "gzip": ("f.csv.gz", gzip.compress(b"a\n1\n") + gzip.compress(b"2\n"), INFER),
     "bzip2": ("f.csv.bz2", bz2.compress(b"a\n1\n"), INFER),
     "deflate": ("f.csv.deflate", zlib.compress(b"a\n1\n"), INFER),
     "noise": ("f.csv", noise(1), {"schema": NOISY}),
@@ -147,7 +147,7 @@ def test_a_large_file_is_split_and_its_lines_are_still_named(headrace, kind):
         ("f.csv", "a\n", {"header": "yes"}, ["`header`", "true or false"]),
         ("f.csv", "a\n", {"schema": "a ARRAY<INT>"}, ["UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE"]),
         ("f.csv", "", {}, ["UNABLE_TO_INFER_SCHEMA"]),
-        ("f.csv.gz", gzip.compress(b"a\n" * 999, mtime=0)[:-12], {}, ["f.csv.gz"]),
+        ("f.csv.gz", gzip.compress(b"a\n" * 999)[:-12], {}, ["f.csv.gz"]),
         ("f.json", '{\n "a": 1\n}\n', {}, ["QUERY_ONLY_CORRUPT_RECORD_COLUMN", "multiLine"]),
     ],
 )
